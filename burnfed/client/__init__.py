@@ -1,0 +1,1 @@
+"""A hospital: local training, local counts and the one exit."""

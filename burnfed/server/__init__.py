@@ -1,0 +1,1 @@
+"""The coordinator: stages, aggregation, runs, evaluation and the report."""

@@ -1,0 +1,1 @@
+"""What the coordinator may ask, and how requests and replies are written."""

@@ -1,0 +1,1 @@
+"""A researcher: splits, phantoms, engines and comparisons."""
