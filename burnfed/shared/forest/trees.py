@@ -1,0 +1,133 @@
+"""Decision trees as flat arrays, and the finished forest."""
+
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from burnfed.shared.errors import InputError
+from burnfed.shared.forest.arrays import FloatMatrix, FloatVector, IntVector, require, within
+from burnfed.shared.forest.settings import MAX_CLASSES, MAX_DEPTH, MAX_FEATURES, MAX_TREES
+
+LEAF = -1
+
+_BLOCK_PAIRS = 16_384
+_ARRAYS = {"trees", "feature", "threshold", "votes", "selected", "importance"}
+
+
+class Trees(BaseModel):
+    """All nodes, level by level: `count` roots, then the two children of each split node in turn.
+
+    A photo goes to the second child if its `feature` is above `threshold`. A leaf's feature is `LEAF`.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    count: int = Field(ge=1, le=MAX_TREES)
+    feature: IntVector
+    threshold: FloatVector
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.threshold.shape == self.feature.shape, "each node needs one threshold")
+        require(within(self.feature, LEAF, MAX_FEATURES), "a node's feature is out of range")
+        require(len(self.owners()) == len(self.feature), "some nodes belong to no tree")
+        return self
+
+    def owners(self) -> np.ndarray:
+        """The tree of each node."""
+        levels, start = [np.arange(self.count)], 0
+        while size := len(levels[-1]):
+            require(start + size <= len(self.feature), "a root or a child is missing")
+            require(len(levels) <= MAX_DEPTH + 1, f"a tree is deeper than {MAX_DEPTH}")
+            levels.append(levels[-1][self.feature[start : start + size] != LEAF].repeat(2))
+            start += size
+        return np.concatenate(levels)
+
+
+class Router:
+    """Sends photos down trees, many pairs of node and photo at a time."""
+
+    def __init__(self, trees: Trees, rows: np.ndarray) -> None:
+        self._trees, self._width, self._values = trees, rows.shape[1], rows.ravel()
+        self._first_child = trees.count + 2 * (np.cumsum(trees.feature != LEAF) - 1)
+
+    def child(self, node: np.ndarray, value: np.ndarray) -> np.ndarray:
+        return self._first_child[node] + (value > self._trees.threshold[node])
+
+    def value(self, photo: np.ndarray, feature: np.ndarray) -> np.ndarray:
+        return self._values[photo * self._width + feature]
+
+    def leaves(
+        self, node: np.ndarray, photo: np.ndarray, swap: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Where each photo ends, from `node` on. `swap` gives each pair another value for one feature."""
+        node = node.copy()
+        moving = np.flatnonzero(self._trees.feature[node] != LEAF)
+        while len(moving):
+            here = node[moving]
+            feature = self._trees.feature[here]
+            value = self.value(photo[moving], feature)
+            if swap:
+                value = np.where(feature == swap[0][moving], swap[1][moving], value)
+            node[moving] = here = self.child(here, value)
+            moving = moving[self._trees.feature[here] != LEAF]
+        return node
+
+
+def tree_photo_pairs(trees: np.ndarray, photos: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Every tree with every photo, in blocks that stay in the processor's cache."""
+    for start in range(0, len(trees) * photos, _BLOCK_PAIRS):
+        tree, photo = np.divmod(np.arange(start, min(start + _BLOCK_PAIRS, len(trees) * photos)), photos)
+        yield trees[tree], photo
+
+
+class Forest(BaseModel):
+    """`votes` is nodes × classes. `selected` lists features, best first; `importance` covers all of them."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    trees: Trees
+    votes: FloatMatrix
+    selected: IntVector
+    importance: FloatVector
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(self.votes) == len(self.trees.feature), "each node needs one row of votes")
+        require(self.votes.shape[1] <= MAX_CLASSES, "there are too many classes")
+        require(self.votes.min() >= 0 and self.votes.any(1).all(), "a node's votes are negative or all zero")
+        require(within(self.selected, 0, len(self.importance)), "a selected feature is out of range")
+        require(len(np.unique(self.selected)) == len(self.selected), "a feature is selected twice")
+        require(np.isin(self.trees.feature, [LEAF, *self.selected]).all(), "a node's feature is not selected")
+        return self
+
+    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """Photos × classes, for photos × all features."""
+        rows = np.asarray(rows, np.float32)
+        features = len(self.importance)
+        require(rows.shape[1:] == (features,), f"the forest takes {features} features a photo")
+        require(np.isfinite(rows).all(), "a feature is not finite")
+        router, votes = Router(self.trees, rows), np.zeros((len(rows), self.votes.shape[1]))
+        for tree, photo in tree_photo_pairs(np.arange(self.trees.count), len(rows)):
+            np.add.at(votes, photo, self.votes[router.leaves(tree, photo)].astype(np.float64))
+        return votes / votes.sum(1, keepdims=True)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        nodes = {"feature": self.trees.feature, "threshold": self.trees.threshold}
+        return dict(self) | nodes | {"trees": np.array([self.trees.count], np.int32)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        if arrays.keys() != _ARRAYS or arrays["trees"].size != 1:
+            raise InputError("The model's forest is damaged (wrong arrays). Get a fresh copy of the model.")
+        fields = dict(arrays)
+        nodes = {name: fields.pop(name) for name in ("feature", "threshold")}
+        try:
+            return cls.model_validate(fields | {"trees": {"count": arrays["trees"].item(), **nodes}})
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
+            message = f"The model's forest is damaged ({cause}). Get a fresh copy of the model."
+            raise InputError(message) from error

@@ -1,0 +1,157 @@
+"""The questions from which a forest is grown. Each carries all that a site needs to answer it."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pydantic
+from pydantic import model_validator
+
+from burnfed.shared.forest.arrays import FloatMatrix, IntMatrix, IntVector, require, within
+from burnfed.shared.forest.draws import MAX_WEIGHT
+from burnfed.shared.forest.settings import MAX_BINS, MAX_CLASSES, MAX_FEATURES, MAX_TREES
+from burnfed.shared.forest.trees import LEAF, Trees
+from burnfed.shared.moments import moments_layout
+from burnfed.shared.protocol.question import Question
+from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
+
+MAX_COUNTS = 4_000_000
+"""The most split counts in one answer. A level with more takes several questions."""
+
+MAX_CANDIDATES = 128
+
+_Seed = Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+_Classes = Annotated[int, pydantic.Field(ge=1, le=MAX_CLASSES)]
+_Photos = Annotated[int, pydantic.Field(ge=1, le=MAX_PHOTOS)]
+"""The most photos that a site can have in one count."""
+
+
+class ForestQuestion(Question):
+    """A question about the features and labels of a site's training photos."""
+
+
+class PhotoCount(ForestQuestion):
+    """Asked first, so that nothing more leaves the sites if they have too few photos."""
+
+    kind: Literal["forest-photos"] = "forest-photos"
+
+    def layout(self) -> Layout:
+        return {"photos": Field((), MAX_PHOTOS)}
+
+
+class FeatureMoments(ForestQuestion):
+    """Sums for each feature's mean and standard deviation, and the photos in each class."""
+
+    kind: Literal["forest-moments"] = "forest-moments"
+    features: int = pydantic.Field(ge=1, le=MAX_FEATURES)
+    classes: _Classes
+
+    def layout(self) -> Layout:
+        return {**moments_layout(self.features), "classes": Field((self.classes,), MAX_PHOTOS)}
+
+
+class BagSizes(ForestQuestion):
+    """The photos that each tree drew, and their bootstrap weight."""
+
+    kind: Literal["forest-bags"] = "forest-bags"
+    seed: _Seed
+    trees: int = pydantic.Field(ge=1, le=MAX_TREES)
+    max_photos: _Photos
+
+    def layout(self) -> Layout:
+        return {
+            "photos": Field((self.trees,), self.max_photos),
+            "weight": Field((self.trees,), self.max_photos * MAX_WEIGHT),
+        }
+
+
+class BinnedQuestion(ForestQuestion):
+    """`edges` is features × (bins − 1). A value's bin is the number of edges below it."""
+
+    edges: FloatMatrix
+    max_photos: _Photos
+
+    @property
+    def features(self) -> int:
+        return len(self.edges)
+
+    @property
+    def bins(self) -> int:
+        return self.edges.shape[1] + 1
+
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        require(self.features <= MAX_FEATURES and self.bins <= MAX_BINS, "too many features or bins")
+        require((self.edges[:, 1:] >= self.edges[:, :-1]).all(), "edges must be in order")
+        return self
+
+
+class BinCounts(BinnedQuestion):
+    """The photos in each bin of each feature."""
+
+    kind: Literal["forest-bins"] = "forest-bins"
+
+    def layout(self) -> Layout:
+        return {"photos": Field((self.features, self.bins), self.max_photos)}
+
+
+class TreeQuestion(BinnedQuestion):
+    """`seed` keys the bootstrap of `trees`."""
+
+    seed: _Seed
+    trees: Trees
+    classes: _Classes
+
+    @model_validator(mode="after")
+    def _check_trees(self) -> Self:
+        require(within(self.trees.feature, LEAF, self.features), "a node's feature is out of range")
+        return self
+
+
+class SplitCounts(TreeQuestion):
+    """For each of `nodes` and each of its `candidates` (features): photos, and weight by class, per bin."""
+
+    kind: Literal["forest-splits"] = "forest-splits"
+    nodes: IntVector
+    candidates: IntMatrix
+    max_weight: int = pydantic.Field(ge=1, le=MAX_PHOTOS * MAX_WEIGHT)
+
+    @model_validator(mode="after")
+    def _check_nodes(self) -> Self:
+        require(len(self.candidates) == len(self.nodes), "each node needs one row of candidates")
+        require(self.candidates.shape[1] <= MAX_CANDIDATES, "too many candidates")
+        require(sum(field.size for field in self.layout().values()) <= MAX_COUNTS, "too many counts")
+        require(within(self.candidates, 0, self.features), "a candidate is out of range")
+        require(within(self.nodes, 0, len(self.trees.feature)), "a node is out of range")
+        require((np.diff(self.nodes) > 0).all(), "nodes must be distinct and in order")
+        require((self.trees.feature[self.nodes] == LEAF).all(), "a node is already split")
+        return self
+
+    def layout(self) -> Layout:
+        shape = (*self.candidates.shape, self.bins)
+        return {
+            "photos": Field(shape, self.max_photos),
+            "weight": Field((*shape, self.classes), self.max_weight),
+        }
+
+
+class PermutedErrors(TreeQuestion):
+    """The further mistakes on out-of-bag photos when one feature is drawn from `pooled` (features × bins)."""
+
+    kind: Literal["forest-errors"] = "forest-errors"
+    verdicts: IntVector
+    pooled: IntMatrix
+
+    @model_validator(mode="after")
+    def _check_draws(self) -> Self:
+        require(self.verdicts.shape == self.trees.feature.shape, "each node needs one verdict")
+        require(within(self.verdicts, 0, self.classes), "a verdict is out of range")
+        require(self.pooled.shape == (self.features, self.bins), "each bin needs one pooled count")
+        require(self.pooled.min() >= 0 and self.pooled.any(1).all(), "pooled counts are negative or all zero")
+        return self
+
+    def layout(self) -> Layout:
+        pairs = self.trees.count * self.max_photos
+        return {"out_of_bag": Field((), pairs), "added_errors": Field((self.features,), pairs, signed=True)}
+
+
+FOREST_QUESTIONS = (PhotoCount, FeatureMoments, BagSizes, BinCounts, SplitCounts, PermutedErrors)
