@@ -1,0 +1,1 @@
+"""Data folders: photos, masks and labels, checked up front and decoded only when asked for."""

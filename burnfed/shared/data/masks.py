@@ -1,0 +1,97 @@
+"""Mask pictures as labelling tools save them, turned into booleans."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from burnfed.shared.data.pictures import file_digest, open_picture
+from burnfed.shared.errors import InputError
+
+_MAX_CLASS_NUMBER = 31
+_SOLID_SIDE_PX = 5
+
+
+class Masks(Mapping[str, np.ndarray]):
+    """Task -> H×W bool, for the labelled tasks only. A mask is decoded each time that it is looked up."""
+
+    def __init__(self, paths: Mapping[str, Path] | None = None) -> None:
+        self.paths = dict(paths or {})
+
+    def __getitem__(self, task: str) -> np.ndarray:
+        return decode_mask(self.paths[task])
+
+    def __contains__(self, task: object) -> bool:
+        return task in self.paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.paths)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __repr__(self) -> str:
+        return f"Masks({list(self.paths)})"
+
+    def digest(self, task: str) -> str:
+        return file_digest(self.paths[task]) if task in self.paths else "unlabelled"
+
+
+def decode_mask(path: Path) -> np.ndarray:
+    with open_picture(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        codes, levels = _codes_and_levels(picture, path)
+        lossy = picture.format in ("JPEG", "HEIF", "WEBP")
+    marked = codes != 0
+    values = codes[marked]
+    if not values.size or values.min() == values.max():
+        return marked
+    peak = levels.max()
+    numbered = levels.dtype.kind != "f" and peak <= _MAX_CLASS_NUMBER
+    if numbered or (not lossy and _has_second_class(codes, values)):
+        raise InputError(
+            f"{path} marks regions with several values or colours, so it is unclear which is the outline. "
+            "Save the outline in white and everything else in black."
+        )
+    # What is left is a soft edge or compression noise.
+    return levels > peak / 2
+
+
+def _codes_and_levels(picture: Image.Image, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's stored value, 0 for background, and how strongly it is marked."""
+    if picture.mode == "P":
+        indices = np.asarray(picture)
+        palette = np.zeros((256, 3), np.uint8)
+        listed = np.reshape(picture.getpalette() or [], (-1, 3))
+        palette[: len(listed)] = listed
+        used = palette[np.flatnonzero(picture.histogram())]
+        if indices.min() == 0 and palette[0].any() and not used.any(axis=1).all():
+            raise InputError(
+                f"{path} has a palette in which black is not entry 0, so either side could be the outline. "
+                "Save it as a greyscale PNG, with the outline in white."
+            )
+        shades = len(used) > 2 and (used == used[:, :1]).all()
+        return indices, palette[indices, 0] if shades else indices
+    if len(picture.getbands()) == 1:
+        values = np.asarray(picture)
+        return values, values
+    rgba = np.asarray(picture.convert("RGBA"))
+    red, green, blue, alpha = np.moveaxis(rgba, -1, 0)
+    levels = np.maximum(np.maximum(red, green), blue)
+    codes = (red.astype(np.uint32) << 16) | (green.astype(np.uint32) << 8) | blue
+    if alpha.min() == alpha.max() > 0:
+        return codes, levels
+    if not levels[alpha > 0].any():  # black paint on a clear layer
+        return alpha, alpha
+    levels = np.ceil(levels * (alpha / np.float32(255))).astype(np.uint8)
+    return np.where(levels > 0, codes | (alpha.astype(np.uint32) << 24), 0), levels
+
+
+def _has_second_class(codes: np.ndarray, values: np.ndarray) -> bool:
+    """Stray values lie along edges; a class fills an area."""
+    from scipy.ndimage import minimum_filter  # Slow to import, and most masks never come here.
+
+    distinct, counts = np.unique(values, return_counts=True)
+    commonest = distinct[np.argsort(-counts, kind="stable")[:3]]
+    return sum(bool(minimum_filter(codes == value, _SOLID_SIDE_PX).any()) for value in commonest) > 1

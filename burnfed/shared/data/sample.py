@@ -1,0 +1,48 @@
+"""One photo with its labels. Pixels are decoded on each use and never kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from burnfed.shared.data.masks import Masks
+from burnfed.shared.data.photos import decode_photo
+
+MASK_TASKS = ("burn", "hand", "palm")
+DEPTHS = ("first", "second", "superficial-partial", "deep-partial", "third")
+
+Role = Literal["burn", "hand"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    path: Path
+    content: str  # SHA-256 of the photo's file
+    group: str  # shared by all photos that a patient, a case or a duplicate links
+    folder: Path
+    size: tuple[int, int]  # upright height and width
+    focal_35mm: float | None = None
+    patient: str | None = None
+    depth: str | None = None
+    case: str | None = None
+    role: Role = "burn"
+    distance_cm: float | None = None
+    tbsa: float | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    masks: Masks = field(default_factory=Masks, hash=False, compare=False)
+
+    @property
+    def image(self) -> np.ndarray:
+        """The upright photo, as H×W×3 uint8 RGB."""
+        return decode_photo(self.path)
+
+    def reduced(self, min_side: int) -> np.ndarray:
+        """As `image`, but smaller where that is quicker, with no side taken under `min_side`."""
+        return decode_photo(self.path, min_side)
+
+    def mask_digest(self, task: str) -> str:
+        """A cache key that changes when the task's mask is added, redrawn or removed."""
+        return self.masks.digest(task)

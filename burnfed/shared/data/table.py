@@ -1,0 +1,139 @@
+"""labels.csv as people save it, to and from rows of text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from burnfed.shared.data.pictures import unreadable
+from burnfed.shared.data.problems import Problems
+from burnfed.shared.errors import InputError
+
+MAX_TABLE_BYTES = 200_000_000
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_ROWS = 50
+# Headings, less their spaces and punctuation. Where a table has several of one entry, the first wins.
+_HEADINGS = {
+    "image": ("image", "imagename", "imagefile", "imagepath", "imageid", "filename", "file", "photo"),
+    "depth": ("depth", "burndepth", "degree", "burndegree"),
+    "group": ("group", "groupid"),
+    "patient": ("patient", "patientid"),
+    "case": ("case", "caseid"),
+    "role": ("role",),
+    "distance_cm": ("distancecm",),
+    "tbsa": ("tbsa", "tbsapercent"),
+}
+# Spreadsheets run a cell that starts so. A leading apostrophe keeps it text, and is taken off on reading.
+_FORMULA = re.compile(r"'*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: dict[str, str]
+
+
+def read_table(path: Path, problems: Problems) -> list[Row]:
+    text = _read_text(path)
+    separator, header_at = _find_header(text, path)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    try:
+        header = _cleaned(next(islice(reader, header_at, None)))
+        names = _column_names(header, path)
+        for cells in map(_cleaned, reader):
+            if not any(cells) or cells == header:
+                continue
+            cells += [""] * (len(names) - len(cells))
+            if any(cells[len(names) :]):
+                problems.append(
+                    f"{path}, line {reader.line_num}: more cells than the header has. "
+                    f"Put quotes around any value that contains {separator!r}."
+                )
+            elif any(_swallowed_rows(cell, separator, len(names)) for cell in cells):
+                problems.append(
+                    f"{path}, line {reader.line_num}: a quoted cell runs over other rows. Close its quote."
+                )
+            else:
+                rows.append(Row(reader.line_num, {n: c for n, c in zip(names, cells, strict=False) if n}))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
+    return rows
+
+
+def format_table(names: Sequence[str], rows: Iterable[Mapping[str, str]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    for cells in (names, *([row.get(name, "") for name in names] for row in rows)):
+        writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in cells)
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to see UTF-8.
+
+
+def column_name(heading: str) -> str:
+    """The name in `Sample.columns` of a column with this heading, where no other column claims it."""
+    return next((n for n, known in _HEADINGS.items() if _squeezed(heading) in known), _lowered(heading))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES // 10**6} MB. Split the folder.")
+        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if decoded is None:
+        raise InputError(f"{path} is not a text file. Save it from the spreadsheet as CSV UTF-8.")
+    return str(decoded)
+
+
+def _find_header(text: str, path: Path) -> tuple[str, int]:
+    """The separator and row that give the most known headings, one of them the image's."""
+    best, most = None, 0
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        try:
+            for index, cells in enumerate(islice(reader, _HEADER_WITHIN_ROWS)):
+                known = _HEADINGS.keys() & set(map(column_name, cells))
+                if "image" in known and len(known) > most:
+                    best, most = (separator, index), len(known)
+        except csv.Error:
+            continue  # The wrong separator, or a fault that reading the rows will name.
+    if best is None:
+        raise InputError(
+            f"{path} has no header with an 'image' column. Start it with a line such as: image,depth,patient"
+        )
+    return best
+
+
+def _column_names(header: list[str], path: Path) -> list[str]:
+    names = [_lowered(heading) for heading in header]
+    squeezed = [_squeezed(heading) for heading in header]
+    for name, known in _HEADINGS.items():
+        if heading := next((heading for heading in known if heading in squeezed), None):
+            names = [name if own == heading else old for own, old in zip(squeezed, names, strict=True)]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f"{path} has two columns named {twice!r}. Rename or remove one.")
+    return names
+
+
+def _cleaned(cells: list[str]) -> list[str]:
+    stripped = (cell.strip() for cell in cells)
+    return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in stripped]
+
+
+def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
+    return any(line.count(separator) >= max(width - 1, 1) for line in cell.splitlines()[1:])
+
+
+def _lowered(heading: str) -> str:
+    return " ".join(heading.lower().split())
+
+
+def _squeezed(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())

@@ -1,0 +1,156 @@
+"""Dealing whole groups out to virtual hospitals."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.data.table import column_name
+from burnfed.shared.errors import InputError
+from burnfed.shared.progress import log
+from burnfed.shared.seeds import derive_seed
+from burnfed.simulation.site_folders import write_sites
+
+__all__ = ["DEFAULT_SITES", "split_sites", "write_sites"]
+
+DEFAULT_SITES = 4
+
+_Group = list[Sample]
+_Site = list[_Group]
+
+
+def split_sites(
+    samples: Sequence[Sample], sites: int | None, split: str, seed: int
+) -> dict[str, list[Sample]]:
+    """Split by `iid`, `dirichlet:ALPHA` or `by:COLUMN`. No group is parted and no site is empty."""
+    if sites is not None and sites < 1:
+        raise InputError(f"--sites is {sites}. Give 1 or more.")
+    members: dict[str, _Group] = defaultdict(list)
+    for sample in samples:
+        members[sample.group].append(sample)
+    groups = [members[name] for name in sorted(members, key=lambda name: derive_seed("split", seed, name))]
+    method, colon, argument = (text.strip() for text in split.partition(":"))
+    match method.lower():
+        case "iid" if not colon:
+            dealt = _iid(groups, _site_count(groups, sites))
+        case "dirichlet":
+            dealt = _dirichlet(groups, _site_count(groups, sites), _alpha(argument), seed)
+        case "by" if argument:
+            dealt = _by_column(groups, sites, argument)
+        case _:
+            raise InputError(f"--split {split!r} is not known. Use iid, dirichlet:ALPHA or by:COLUMN.")
+    site_of = {group[0].group: index for index, site in enumerate(dealt) for group in site}
+    return {
+        f"site-{index + 1}": [sample for sample in samples if site_of[sample.group] == index]
+        for index in range(len(dealt))
+    }
+
+
+def _site_count(groups: list[_Group], sites: int | None) -> int:
+    sites = sites or DEFAULT_SITES
+    if len(groups) < sites:
+        raise InputError(
+            f"{sites} sites need at least {sites} groups (patients), but the data has {len(groups)}. "
+            "Lower --sites, or add data."
+        )
+    return sites
+
+
+def _alpha(text: str) -> float:
+    try:
+        alpha = float(text.replace(",", "."))
+    except ValueError:
+        alpha = math.nan
+    if not 0 < alpha < 1e100:
+        raise InputError(f"--split dirichlet needs a number above 0, not {text!r}. Try dirichlet:0.5.")
+    return alpha
+
+
+def _commonest(values: Sequence[str]) -> str:
+    """Empty values count only where there is no other, and a tie goes to the first in sorted order."""
+    counts = Counter(filter(None, values))
+    return min(counts, key=lambda value: (-counts[value], value), default="")
+
+
+def _depth(group: _Group) -> str:
+    return _commonest([sample.depth or "" for sample in group])
+
+
+def _outlined(group: _Group) -> str:
+    return " ".join(sorted({task for sample in group for task in sample.masks}))
+
+
+def _iid(groups: list[_Group], count: int) -> list[_Site]:
+    """Each group goes where its rarest label is scarcest, which evens out both labels and sizes."""
+    labels = [Counter(label for sample in group for label in _labels(sample)) for group in groups]
+    holders = Counter(label for own in labels for label in own)
+    rarest = [min(own, key=lambda label: (holders[label], label)) for own in labels]
+    dealt: list[_Site] = [[] for _ in range(count)]
+    held: list[Counter[str]] = [Counter() for _ in range(count)]
+    sizes = [0] * count
+    for i in sorted(range(len(groups)), key=lambda i: (holders[rarest[i]], rarest[i], -len(groups[i]))):
+        site = min(range(count), key=lambda site: (held[site][rarest[i]], sizes[site]))
+        dealt[site].append(groups[i])
+        held[site].update(labels[i])
+        sizes[site] += len(groups[i])
+    return dealt
+
+
+def _labels(sample: Sample) -> list[str]:
+    return [*sample.masks, *([sample.depth] if sample.depth else [])] or [f"unlabelled {sample.role}"]
+
+
+def _dirichlet(groups: list[_Group], count: int, alpha: float, seed: int) -> list[_Site]:
+    """One draw of site shares for each depth class, and for each kind of outline that has no class."""
+    kinds: dict[str, list[_Group]] = defaultdict(list)
+    for group in groups:
+        kinds[_depth(group) or _outlined(group)].append(group)
+    dealt: list[_Site] = [[] for _ in range(count)]
+    for kind, members in sorted(kinds.items()):
+        shares = np.random.default_rng(derive_seed("dirichlet", seed, kind)).dirichlet([alpha] * count)
+        sizes = np.array([len(group) for group in members])
+        middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
+        for group, index in zip(members, np.searchsorted(shares.cumsum()[:-1], middles), strict=True):
+            dealt[index].append(group)
+    for site in dealt:
+        if not site:
+            site.append(max(dealt, key=len).pop())
+    return dealt
+
+
+def _by_column(groups: list[_Group], sites: int | None, heading: str) -> list[_Site]:
+    columns = {name for group in groups for sample in group for name in sample.columns}
+    column = heading.lower() if heading.lower() in columns else column_name(heading)
+    if column not in columns:
+        raise InputError(f"--split by:{heading} names no column. The data has: {', '.join(sorted(columns))}.")
+    by_value: dict[str, _Site] = defaultdict(list)
+    mixed = 0
+    for group in groups:
+        values = [" ".join(sample.columns.get(column, "").casefold().split()) for sample in group]
+        mixed += len(set(values) - {""}) > 1
+        by_value[_commonest(values)].append(group)
+    if blank := by_value.get(""):
+        raise InputError(
+            f"--split by:{heading} needs a value for every group, but {len(blank)} have none, such as that of "
+            f"{blank[0][0].path}. Fill in the {column} column of labels.csv."
+        )
+    if mixed:
+        log.warning("%d groups have several values of %s. Each goes whole to its commonest.", mixed, column)
+    per_value = [by_value[value] for value in sorted(by_value)]
+    if sites is None or sites == len(per_value):
+        return per_value
+    if sites > len(per_value):
+        raise InputError(
+            f"--sites is {sites}, but the groups have only {len(per_value)} values of {column}. "
+            "Lower --sites, or leave it out."
+        )
+    dealt: list[_Site] = [[] for _ in range(sites)]
+    for value in sorted(per_value, key=_photo_count, reverse=True):
+        min(dealt, key=_photo_count).extend(value)
+    return dealt
+
+
+def _photo_count(site: _Site) -> int:
+    return sum(map(len, site))
