@@ -1,0 +1,107 @@
+"""One patient: what is true of them, and the photos that a hospital takes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from burnfed.shared.clinical.tbsa import HAND_PERCENT
+from burnfed.shared.seeds import derive_seed
+from burnfed.simulation.phantoms.burn import paint_burn
+from burnfed.simulation.phantoms.hand import paint_hand
+from burnfed.simulation.phantoms.hospital import Hospital
+from burnfed.simulation.phantoms.render import Photo, render
+from burnfed.simulation.phantoms.scene import Cylinder, Flat, Pose, Scene, Surface
+from burnfed.simulation.phantoms.skin import Skin, paint_body
+
+_SIZES = ((0.15, 0.8), (0.8, 2), (2, 3), (3, 5))
+"""Bands of %TBSA."""
+_MARGIN = 0.04
+"""The share of the frame, on each side, that an outline keeps clear of."""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    hospital: Hospital
+    skin: Skin
+    body_cm2: float
+    depth: str
+    burn_percents: tuple[float, ...]
+    curved: bool
+    tilted: bool
+
+    @property
+    def tbsa(self) -> float:
+        return sum(self.burn_percents)
+
+
+@dataclass(frozen=True)
+class Shot:
+    scene: Scene
+    photo: Photo
+
+
+def draw_case(seed: int, index: int, sites: int) -> Case:
+    rng = np.random.default_rng(derive_seed("phantom", seed, index))
+    hospital = Hospital(index % sites)
+    curved, tilted = ((False, False), (False, True), (True, False), (True, True))[
+        rng.choice(4, p=[0.52, 0.18, 0.22, 0.08])
+    ]
+    shares = [0.35, 0.35, 0.2, 0.1] if curved or tilted else [0.2, 0.17, 0.48, 0.15]
+    tbsa = round(rng.uniform(*_SIZES[rng.choice(len(_SIZES), p=shares)]), 3)
+    first = tbsa * rng.uniform(0.5, 0.75)
+    return Case(
+        name=f"s{seed}-{index + 1:04d}",
+        hospital=hospital,
+        skin=hospital.draw_skin(rng),
+        body_cm2=rng.uniform(13_000, 20_500),
+        depth=hospital.draw_depth(rng, index // sites),
+        burn_percents=(first, tbsa - first) if tbsa > 0.8 and rng.random() < 0.18 else (tbsa,),
+        curved=curved,
+        tilted=tilted,
+    )
+
+
+def shoot_burn(case: Case, number: int) -> Shot:
+    rng = np.random.default_rng(derive_seed("phantom burn", case.name, number))
+    percent = case.burn_percents[number]
+    pieces = int(rng.integers(3, 8)) if percent < 0.8 and rng.random() < 0.7 else 1
+    burn = paint_burn(rng, case.skin, case.depth, percent / 100 * case.body_cm2, pieces)
+    half_length_cm, half_width_cm = np.abs(burn.edge_cm("burn")).max(axis=1).tolist()
+    surface: Surface = Flat()
+    if case.curved:
+        surface = Cylinder(max(3.5, half_width_cm / math.radians(rng.uniform(40, 55 if case.tilted else 60))))
+    tilt_deg = rng.uniform(20, 30 if case.curved else 45) if case.tilted else 0
+    scene = _frame(rng, case.hospital, surface, tilt_deg, burn.edge_cm("burn"))
+    body = paint_body(rng, case.skin, surface, (half_length_cm, half_width_cm))
+    return Shot(scene, render(rng, scene, [body, burn], case.hospital.draw_look(rng)))
+
+
+def shoot_hand(case: Case) -> Shot:
+    rng = np.random.default_rng(derive_seed("phantom hand", case.name))
+    hand = paint_hand(rng, case.skin, HAND_PERCENT / 100 * case.body_cm2)
+    scene = _frame(rng, case.hospital, Flat(), 0, hand.edge_cm("hand"))
+    return Shot(scene, render(rng, scene, [hand], case.hospital.draw_look(rng)))
+
+
+def _frame(
+    rng: Generator,
+    hospital: Hospital,
+    surface: Surface,
+    tilt_deg: float,
+    edge_cm: tuple[np.ndarray, np.ndarray],
+) -> Scene:
+    """Start at the hospital's usual distance, and step back until the whole outline is in view."""
+    camera = hospital.draw_camera(rng)
+    size = np.array([camera.width, camera.height])
+    roll_deg = rng.normal(0, 14) + (rng.choice([0, 180]) if camera.width > camera.height else -90)
+    # A limb is tipped along its length: tipped about its axis, it would show the same shape.
+    axis_deg = roll_deg + 90 if isinstance(surface, Cylinder) else rng.uniform(0, 360)
+    right_cm, down_cm = rng.uniform(-2, 2, 2).tolist()
+    distance_cm = round(hospital.draw_distance_cm(rng), 1)
+    pose = Pose(distance_cm, float(roll_deg), tilt_deg, float(axis_deg), right_cm, down_cm)
+    while np.abs(Scene(camera, surface, pose).project(*edge_cm) / size - 0.5).max() > 0.5 - _MARGIN:
+        pose = replace(pose, distance_cm=round(pose.distance_cm * 1.08, 1))
+    return Scene(camera, surface, pose)
