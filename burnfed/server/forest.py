@@ -62,8 +62,9 @@ def _survey(ask: Ask, settings: ForestSettings, features: int, classes: int) -> 
     needed = math.ceil(_smallest_split(settings) / IN_BAG_SHARE)
     if photos < needed:
         raise TooFewPhotos(
-            f"A forest needs at least {needed} training photos with a depth, and the sites have {photos}: each "
-            f"tree draws {IN_BAG_SHARE:.0%} of them and splits only nodes of {_smallest_split(settings)} or more."
+            f"A forest needs at least {needed} training photos with a depth, and the sites have {photos}: "
+            f"each tree draws {IN_BAG_SHARE:.0%} of them, and splits only nodes of "
+            f"{_smallest_split(settings)} or more. Add photos or sites."
         )
     moments = ask(FeatureMoments(features=features, classes=classes))
     mean, sd = mean_and_sd(moments)
@@ -112,9 +113,8 @@ class _Grower:
         nodes = Nodes(bags["photos"], bags["weight"], np.tile(pool.by_class, (count, 1)))
         start = 0
         for _ in range(self.settings.depth):
-            wanted = (nodes.photos >= _smallest_split(self.settings)) & (
-                np.count_nonzero(nodes.by_class, 1) > 1
-            )
+            mixed = np.count_nonzero(nodes.by_class, axis=1) > 1
+            wanted = mixed & (nodes.photos >= _smallest_split(self.settings))
             level, start = start + np.flatnonzero(wanted[start:]), len(wanted)
             if tried and len(level):
                 candidates = np.sort([rng.choice(features, tried, replace=False) for _ in level])

@@ -21,7 +21,7 @@ class Splits:
 
 
 def best_splits(photos: np.ndarray, weight: np.ndarray, min_leaf_photos: int) -> Splits:
-    """The greatest fall in Gini impurity, from nodes × candidates × bins (× classes). Ties go to the first."""
+    """The best split by Gini impurity, from nodes × candidates × bins (× classes). Ties go to the first."""
     sizes, children = _either_side(photos), _either_side(weight)
     allowed = sizes.min(0) >= min_leaf_photos
     purity = np.where(allowed, _purity(children).sum(0), 0).reshape(len(photos), -1)
