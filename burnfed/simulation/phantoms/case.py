@@ -69,12 +69,13 @@ def shoot_burn(case: Case, number: int) -> Shot:
     percent = case.burn_percents[number]
     pieces = int(rng.integers(3, 8)) if percent < 0.8 and rng.random() < 0.7 else 1
     burn = paint_burn(rng, case.skin, case.depth, percent / 100 * case.body_cm2, pieces)
-    half_length_cm, half_width_cm = np.abs(burn.edge_cm("burn")).max(axis=1).tolist()
+    edge_cm = burn.edge_cm("burn")
+    half_length_cm, half_width_cm = np.abs(edge_cm).max(axis=1).tolist()
     surface: Surface = Flat()
     if case.curved:
         surface = Cylinder(max(3.5, half_width_cm / math.radians(rng.uniform(40, 55 if case.tilted else 60))))
     tilt_deg = rng.uniform(20, 30 if case.curved else 45) if case.tilted else 0
-    scene = _frame(rng, case.hospital, surface, tilt_deg, burn.edge_cm("burn"))
+    scene = _frame(rng, case.hospital, edge_cm, surface, tilt_deg)
     body = paint_body(rng, case.skin, surface, (half_length_cm, half_width_cm))
     return Shot(scene, render(rng, scene, [body, burn], case.hospital.draw_look(rng)))
 
@@ -82,16 +83,16 @@ def shoot_burn(case: Case, number: int) -> Shot:
 def shoot_hand(case: Case) -> Shot:
     rng = np.random.default_rng(derive_seed("phantom hand", case.name))
     hand = paint_hand(rng, case.skin, HAND_PERCENT / 100 * case.body_cm2)
-    scene = _frame(rng, case.hospital, Flat(), 0, hand.edge_cm("hand"))
+    scene = _frame(rng, case.hospital, hand.edge_cm("hand"), Flat(), 0)
     return Shot(scene, render(rng, scene, [hand], case.hospital.draw_look(rng)))
 
 
 def _frame(
     rng: Generator,
     hospital: Hospital,
+    edge_cm: tuple[np.ndarray, np.ndarray],
     surface: Surface,
     tilt_deg: float,
-    edge_cm: tuple[np.ndarray, np.ndarray],
 ) -> Scene:
     """Start at the hospital's usual distance, and step back until the whole outline is in view."""
     camera = hospital.draw_camera(rng)

@@ -75,7 +75,7 @@ def paint_hand(rng: Generator, skin: Skin, area_cm2: float) -> Layer:
 
 
 def _digits(rng: Generator) -> list[_Digit]:
-    spread, long, thick = rng.uniform(0.5, 1.35), rng.uniform(0.95, 1.07), rng.uniform(0.93, 1.04)
+    spread, long, thick = rng.uniform(0.5, 1.35), rng.uniform(0.9, 1.0), rng.uniform(0.92, 1.0)
     fingers = [
         _Digit(
             np.array(root),

@@ -21,9 +21,9 @@ _CAMERAS = (  # long side in pixels, focal length, sensor aspect
 )
 _LINEN = (
     (88, 142, 182),
-    (226, 228, 230),
+    (214, 216, 218),
     (66, 132, 116),
-    (172, 204, 216),
+    (164, 192, 206),
     (124, 128, 136),
     (46, 70, 116),
     (204, 200, 186),
@@ -64,7 +64,7 @@ class Hospital:
         return Camera(width, height, round(focal_35mm * zoom), sensor_aspect)
 
     def draw_distance_cm(self, rng: Generator) -> float:
-        return (28 + 16 * self._trait(0.3)) * rng.uniform(0.85, 1.2)
+        return (25 + 12 * self._trait(0.3)) * rng.uniform(0.85, 1.15)
 
     def draw_look(self, rng: Generator) -> Look:
         linen = _LINEN[(2 * self.number + rng.choice(3, p=[0.6, 0.3, 0.1])) % len(_LINEN)]

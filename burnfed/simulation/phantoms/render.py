@@ -35,7 +35,7 @@ class Photo:
 
 
 def render(rng: Generator, scene: Scene, layers: Sequence[Layer], look: Look) -> Photo:
-    """The first layer is the body and the others lie on it. A mask holds the pixels centred in its outline."""
+    """The first layer is the body; the others lie on it. A mask holds the pixels centred in its outline."""
     hits = scene.trace()
     on_surface = hits.inside_cm > 0
     px_per_cm = scene.camera.focal_px / scene.pose.distance_cm
@@ -85,7 +85,7 @@ def _expose(rng: Generator, image: np.ndarray, shading: np.ndarray, look: Look) 
     height, width = shading.shape
     x, y = np.linspace(-1, 1, width, dtype=np.float32), np.linspace(-1, 1, height, dtype=np.float32)
     light = math.radians(look.light_deg)
-    falloff = (1.04 + 0.07 * x * (math.cos(light) - x)) + (0.07 * y * (math.sin(light) - y))[:, None]
+    falloff = (1.02 + 0.07 * x * (math.cos(light) - x)) + (0.07 * y * (math.sin(light) - y))[:, None]
     brightness = shading * falloff
     grain = (rng.random((height, width), np.float32) - 0.5) * (look.noise_levels * math.sqrt(12))
     gains = (1 + look.warmth, 1, 1 - look.warmth)

@@ -41,8 +41,8 @@ class Skin:
 def paint_body(rng: Generator, skin: Skin, surface: Surface, bare_cm: tuple[float, float]) -> Layer:
     """A limb on a cylinder, a back on a plane. It is bare for at least `bare_cm` either way in u and v."""
     height, width = _BODY_TEXELS
-    length_cm = max(bare_cm[0] + 4, rng.uniform(16, 26))
-    texel_cm = 2 * (length_cm + 18) / width
+    length_cm = max(bare_cm[0] + 4, rng.uniform(20, 26))
+    texel_cm = 3.8 * length_cm / width
     u_cm = (np.arange(width, dtype=np.float32) - width / 2) * texel_cm
     v_cm = (np.arange(height, dtype=np.float32)[:, None] - height / 2) * texel_cm
     canvas = Canvas(_BODY_TEXELS, skin.rgb)
@@ -55,6 +55,8 @@ def paint_body(rng: Generator, skin: Skin, surface: Surface, bare_cm: tuple[floa
     if isinstance(surface, Cylinder):
         return Layer(canvas.rgba(np.ones(_BODY_TEXELS, np.float32)), texel_cm, (width / 2, height / 2))
     inside_cm = _back(rng, u_cm / length_cm, v_cm, max(bare_cm[1] + 2, rng.uniform(11, 16)), texel_cm)
+    hairline_cm = u_cm + 1.45 * length_cm + 0.04 * v_cm**2 + 0.3 * noise(rng, (height, 1), 3)
+    canvas.cover((44, 34, 30), ramp(hairline_cm, 0.5, -1.5))
     rounding = 1 - (1 - ramp(inside_cm, 0, 7)) ** 2
     spine = np.exp(-((v_cm / 1.6) ** 2)) * ramp(u_cm, -length_cm - 4, -length_cm + 8) * (1 - gown)
     canvas.shade(0.66 + 0.34 * rounding + slope(blur(rounding - 0.12 * spine, 2)) * (0.7 / texel_cm))
@@ -62,9 +64,9 @@ def paint_body(rng: Generator, skin: Skin, surface: Surface, bare_cm: tuple[floa
 
 
 def _back(rng: Generator, along: np.ndarray, v_cm: np.ndarray, waist_cm: float, texel_cm: float) -> Floats:
-    """Distance inside the silhouette of neck, trunk and arms; `along` is -1 at the shoulders, 1 at the hips."""
-    stations = [-1.45, -1.25, -1.08, -0.5, 0.45, 1.2]
-    half_width_cm = waist_cm * np.interp(along, stations, [0.36, 0.42, 1.2, 1.17, 1, 1.13])
+    """Distance inside the silhouette. `along` is -1 at the shoulders and 1 at the hips."""
+    stations = [-1.65, -1.45, -1.3, -1.08, -0.5, 0.45, 1.2]
+    half_width_cm = waist_cm * np.interp(along, stations, [0.58, 0.42, 0.44, 1.2, 1.17, 1, 1.13])
     arm_v_cm = waist_cm * (1.2 + rng.uniform(0.25, 0.45) * (along + 1))
     arm_radius_cm = waist_cm * np.interp(along, [-0.85, 0.3, 0.6, 1.6], [0.31, 0.24, 0.25, 0.17])
     shoulder = np.sqrt(1 - ramp(along, -0.8, -1.08) ** 2)
