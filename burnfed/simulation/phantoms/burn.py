@@ -69,7 +69,7 @@ def _open_wound(rng: Generator, canvas: Canvas, rims_in: Floats) -> None:
     canvas.shade(1 - 0.25 * ramp(np.abs(loss), 0.2, 0))
     canvas.cover(np.array([214, 122, 116]) + rng.normal(0, 6), bare)
     mottle = noise(rng, _TEXELS, 26, 8, 3)
-    canvas.cover((184, 68, 70), 0.8 * bare * ramp(mottle, 0, 2.2))
+    canvas.cover((178, 62, 64), 0.8 * bare * ramp(mottle, -0.3, 1.8))
     canvas.cover((240, 178, 165), 0.8 * bare * ramp(mottle, -0.2, -2.2))
     gloss = ramp(noise(rng, _TEXELS, 4, 2) + noise(rng, _TEXELS, 40), 2.2, 3.6)
     canvas.cover((255, 240, 238), 0.8 * bare * gloss)

@@ -39,7 +39,7 @@ def render(rng: Generator, scene: Scene, layers: Sequence[Layer], look: Look) ->
     hits = scene.trace()
     on_surface = hits.inside_cm > 0
     px_per_cm = scene.camera.focal_px / scene.pose.distance_cm
-    masks = {}
+    masks: dict[str, np.ndarray] = {}
     for layer in layers:
         x, y = hits.u_cm / layer.texel_cm + layer.origin[0], hits.v_cm / layer.texel_cm + layer.origin[1]
         masks |= {name: (_sample(field, x, y) > 0) & on_surface for name, field in layer.outlines.items()}
@@ -59,7 +59,7 @@ def _sample(picture: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _curvature_shading(scene: Scene, hits: Hits, look: Look) -> Floats | float:
+def _curvature_shading(scene: Scene, hits: Hits, look: Look) -> np.ndarray | float:
     if not isinstance(scene.surface, Cylinder):
         return 0
     light_angle = 0.5 * math.sin(math.radians(look.light_deg - scene.pose.roll_deg))

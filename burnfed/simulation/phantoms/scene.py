@@ -69,7 +69,7 @@ class Flat:
     def locate(self, u_cm: np.ndarray, v_cm: np.ndarray) -> np.ndarray:
         return np.stack([u_cm, v_cm, np.zeros_like(u_cm)], axis=-1)
 
-    def intersect(self, eye: Floats, x: Floats, y: Floats, z: Floats) -> Hits:
+    def intersect(self, eye: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Hits:
         reach = -eye[2] / np.maximum(z, 1e-3)
         return Hits(eye[0] + reach * x, eye[1] + reach * y, np.sign(z))
 
@@ -84,7 +84,7 @@ class Cylinder:
         angle = v_cm / self.radius_cm
         return np.stack([u_cm, self.radius_cm * np.sin(angle), self.radius_cm * (1 - np.cos(angle))], axis=-1)
 
-    def intersect(self, eye: Floats, x: Floats, y: Floats, z: Floats) -> Hits:
+    def intersect(self, eye: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> Hits:
         radius = np.float32(self.radius_cm)
         eye_y, eye_z = eye[1], eye[2] - radius
         speed = np.maximum(np.sqrt(y * y + z * z), 1e-6)
