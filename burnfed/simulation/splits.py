@@ -133,8 +133,8 @@ def _by_column(groups: list[_Group], sites: int | None, heading: str) -> list[_S
         by_value[_commonest(values)].append(group)
     if blank := by_value.get(""):
         raise InputError(
-            f"--split by:{heading} needs a value for every group, but {len(blank)} have none, such as that of "
-            f"{blank[0][0].path}. Fill in the {column} column of labels.csv."
+            f"--split by:{heading} needs a value for every group, but {len(blank)} have none, "
+            f"such as that of {blank[0][0].path}. Fill in the {column} column of labels.csv."
         )
     if mixed:
         log.warning("%d groups have several values of %s. Each goes whole to its commonest.", mixed, column)

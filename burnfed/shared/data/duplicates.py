@@ -7,8 +7,8 @@ import numpy as np
 from burnfed.shared.data.photos import THUMBNAIL_SIDE, PhotoFacts
 
 # In 8-bit levels, between thumbnails. The maximum keeps apart photos that share a plain background.
-_MAX_DIFFERENCE = 10
-_MEAN_DIFFERENCE = 1.5
+_MAX_DIFFERENCE = 16
+_MEAN_DIFFERENCE = 2
 _BLOCK_DIFFERENCE = 1.5
 _MIN_CONTRAST = 4
 _ASPECT_DIFFERENCE = 0.02
@@ -24,20 +24,22 @@ def copy_pairs(photos: Sequence[PhotoFacts]) -> Iterator[tuple[str, str]]:
         return
     from scipy.spatial import KDTree  # Slow to import, and one loose photo has no need of it.
 
-    blocks = np.array([_block_means(photo.thumbnail) for photo in detailed])
-    for first, second in KDTree(blocks).query_pairs(_BLOCK_DIFFERENCE, p=np.inf, output_type="ndarray"):
-        if _same_picture(detailed[first], detailed[second]):
-            yield detailed[first].content, detailed[second].content
+    keys = np.array([_search_key(photo.thumbnail) for photo in detailed])
+    thumbnails = np.array([photo.thumbnail.ravel() for photo in detailed])
+    aspects = np.log([photo.size[0] / photo.size[1] for photo in detailed])
+    tree = KDTree(keys)
+    for index, key in enumerate(keys):
+        near = np.array(tree.query_ball_point(key, 1, p=np.inf))
+        near = near[(near > index) & (np.abs(aspects[near] - aspects[index]) <= _ASPECT_DIFFERENCE)]
+        difference = np.abs(thumbnails[near].astype(np.int16) - thumbnails[index])
+        close = difference.max(axis=1) <= _MAX_DIFFERENCE
+        for other in near[close][difference[close].mean(axis=1) <= _MEAN_DIFFERENCE]:
+            yield detailed[index].content, detailed[other].content
 
 
-def _block_means(thumbnail: np.ndarray) -> np.ndarray:
+def _search_key(thumbnail: np.ndarray) -> np.ndarray:
+    """Copies lie within 1 on every axis. The extremes locate a small subject that the means would miss."""
     side = THUMBNAIL_SIDE // _BLOCKS
-    return thumbnail.reshape(_BLOCKS, side, _BLOCKS, side, 3).mean(axis=(1, 3, 4)).ravel()
-
-
-def _same_picture(first: PhotoFacts, second: PhotoFacts) -> bool:
-    aspects = first.size[0] * second.size[1] / (first.size[1] * second.size[0])
-    if abs(np.log(aspects)) > _ASPECT_DIFFERENCE:
-        return False
-    difference = np.abs(first.thumbnail.astype(np.int16) - second.thumbnail)
-    return bool(difference.max() <= _MAX_DIFFERENCE and difference.mean() <= _MEAN_DIFFERENCE)
+    blocks = thumbnail.reshape(_BLOCKS, side, _BLOCKS, side, 3).swapaxes(1, 2).reshape(_BLOCKS**2, -1, 3)
+    extremes = np.concatenate([blocks.min(axis=1), blocks.max(axis=1)]).mean(axis=1)
+    return np.concatenate([blocks.mean(axis=(1, 2)) / _BLOCK_DIFFERENCE, extremes / _MAX_DIFFERENCE])

@@ -82,8 +82,9 @@ def _unify_cases(entries: list[_Entry], problems: Problems) -> list[_Entry]:
             first = first_with_tbsa.setdefault(key, entry)
             if first.labels.tbsa != entry.labels.tbsa:
                 problems.append(
-                    f"Case {case!r} has tbsa {first.labels.tbsa} for {first.path} but {entry.labels.tbsa} for "
-                    f"{entry.path}. State the whole case's value, or give different cases different ids."
+                    f"Case {case!r} has tbsa {first.labels.tbsa} for {first.path} "
+                    f"but {entry.labels.tbsa} for {entry.path}. "
+                    "State the whole case's value, or give different cases different ids."
                 )
     return [
         replace(entry, labels=replace(entry.labels, case=spellings.get(id_key(entry.labels.case or ""))))
@@ -117,7 +118,8 @@ def _inspect(entry: _Entry) -> tuple[PhotoFacts | None, Problems]:
             if photo and mask.shape != photo.size:
                 raise InputError(
                     f"{path} is {mask.shape[1]}×{mask.shape[0]} pixels, but {entry.path.name} is "
-                    f"{photo.size[1]}×{photo.size[0]} when upright. Draw the mask on the upright, full-size photo."
+                    f"{photo.size[1]}×{photo.size[0]} when upright. "
+                    "Draw the mask on the upright, full-size photo."
                 )
     if burned and entry.labels.role == "hand":
         problems.append(

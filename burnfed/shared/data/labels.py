@@ -65,8 +65,10 @@ def read_labels(table: Path, photos: Mapping[str, Path], problems: Problems) -> 
 
 
 def parse_depth(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text.replace("º", "°")).lower()
-    word = _FILLER.sub("", plain)
+    plain = _plain(text.replace("º", "°"))
+    # Without its dash, the range I-II would spell III.
+    is_range = re.search(r"\b[iv]+ +[iv]+[ab]?\b", _FILLER.sub(" ", plain))
+    word = "" if is_range else _FILLER.sub("", plain)
     if word in _DEPTH_OF:
         return _DEPTH_OF[word]
     if word in _DEPTH_OF_DEGREE and re.search("degree|°", plain):
@@ -75,10 +77,15 @@ def parse_depth(text: str) -> str:
     raise InputError(f"depth {text!r} {cause}. Write one of {', '.join(DEPTHS)}, or leave it empty.")
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
+
+
 def _parse_role(text: str) -> str:
-    if text.lower() not in ("burn", "hand"):
+    role = _plain(text).rstrip(".")
+    if role not in ("burn", "hand"):
         raise InputError(f"role {text!r} is not known. Write burn, or hand for an unburned reference hand.")
-    return text.lower()
+    return role
 
 
 def _parse_distance_cm(text: str) -> float:
@@ -91,7 +98,7 @@ def _parse_tbsa(text: str) -> float:
 
 def _parse_number(column: str, text: str, unit: str, low: float, high: float) -> float:
     # Neither range reaches where a comma could separate thousands.
-    digits = text.lower().removesuffix(unit).strip().replace(",", ".")
+    digits = _plain(text).removesuffix(unit).strip().replace(",", ".")
     if re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", digits) and low <= float(digits) <= high:
         return float(digits)
     raise InputError(

@@ -40,16 +40,20 @@ class Masks(Mapping[str, np.ndarray]):
 
 def decode_mask(path: Path) -> np.ndarray:
     with open_picture(path) as picture:
+        narrowed = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile)
         ImageOps.exif_transpose(picture, in_place=True)
         codes, levels = _codes_and_levels(picture, path)
-        lossy = picture.format in ("JPEG", "HEIF", "WEBP")
+        lossy = picture.format in ("JPEG", "HEIF")
     marked = codes != 0
     values = codes[marked]
+    if narrowed and not values.size:
+        # Pillow keeps the high byte of 16-bit colour, so a 0/1 mask would pass for an empty one.
+        raise InputError(f"{path} is in 16-bit colour and reads as empty. Save it as a greyscale PNG.")
     if not values.size or values.min() == values.max():
         return marked
     peak = levels.max()
     numbered = levels.dtype.kind != "f" and peak <= _MAX_CLASS_NUMBER
-    if numbered or (not lossy and _has_second_class(codes, values)):
+    if numbered or (not lossy and _has_second_class(codes, values, levels > peak / 2)):
         raise InputError(
             f"{path} marks regions with several values or colours, so it is unclear which is the outline. "
             "Save the outline in white and everything else in black."
@@ -72,7 +76,7 @@ def _codes_and_levels(picture: Image.Image, path: Path) -> tuple[np.ndarray, np.
                 "Save it as a greyscale PNG, with the outline in white."
             )
         shades = len(used) > 2 and (used == used[:, :1]).all()
-        return indices, palette[indices, 0] if shades else indices
+        return indices, palette[indices, 0] if shades else indices != 0
     if len(picture.getbands()) == 1:
         values = np.asarray(picture)
         return values, values
@@ -88,10 +92,11 @@ def _codes_and_levels(picture: Image.Image, path: Path) -> tuple[np.ndarray, np.
     return np.where(levels > 0, codes | (alpha.astype(np.uint32) << 24), 0), levels
 
 
-def _has_second_class(codes: np.ndarray, values: np.ndarray) -> bool:
+def _has_second_class(codes: np.ndarray, values: np.ndarray, outline: np.ndarray) -> bool:
     """Stray values lie along edges; a class fills an area."""
     from scipy.ndimage import minimum_filter  # Slow to import, and most masks never come here.
 
     distinct, counts = np.unique(values, return_counts=True)
     commonest = distinct[np.argsort(-counts, kind="stable")[:3]]
-    return sum(bool(minimum_filter(codes == value, _SOLID_SIDE_PX).any()) for value in commonest) > 1
+    areas = [area for value in commonest if (area := minimum_filter(codes == value, _SOLID_SIDE_PX)).any()]
+    return len(areas) > 1 or any(not outline[area].all() for area in areas)

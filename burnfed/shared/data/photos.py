@@ -28,7 +28,7 @@ class PhotoFacts:
 def decode_photo(path: Path, min_side: int | None = None) -> np.ndarray:
     with open_picture(path) as picture:
         if min_side:
-            picture.draft("RGB", (min_side, min_side))
+            _reduce(picture, min_side)
         return np.array(_upright_rgb(picture, path))
 
 
@@ -41,11 +41,17 @@ def inspect_photo(path: Path) -> PhotoFacts:
         if exif.get(ExifTags.Base.Orientation) in _SIDEWAYS and picture.format != "TIFF":
             width, height = height, width
         focal_35mm = _focal_35mm(exif)
-        picture.draft("RGB", (_THUMBNAIL_DECODE_SIDE, _THUMBNAIL_DECODE_SIDE))
+        _reduce(picture, _THUMBNAIL_DECODE_SIDE)
         thumbnail = _upright_rgb(picture, path).resize(
             (THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR
         )
     return PhotoFacts(file_digest(path), (height, width), focal_35mm, np.asarray(thumbnail))
+
+
+def _reduce(picture: Image.Image, min_side: int) -> None:
+    """JPEG alone decodes the photo itself at a smaller scale. Others could only offer a stored preview."""
+    if picture.format in ("JPEG", "MPO"):
+        picture.draft("RGB", (min_side, min_side))
 
 
 def _focal_35mm(exif: Image.Exif) -> float | None:

@@ -13,6 +13,7 @@ import charset_normalizer
 from burnfed.shared.data.pictures import unreadable
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.errors import InputError
+from burnfed.shared.progress import log
 
 MAX_TABLE_BYTES = 200_000_000
 
@@ -40,14 +41,18 @@ class Row:
 
 
 def read_table(path: Path, problems: Problems) -> list[Row]:
-    text = _read_text(path)
+    # The empty line comes out as an empty last row unless a quote is left open.
+    text = _read_text(path) + "\n\n"
     separator, header_at = _find_header(text, path)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
+    unnamed: set[int] = set()
     try:
         header = _cleaned(next(islice(reader, header_at, None)))
         names = _column_names(header, path)
-        for cells in map(_cleaned, reader):
+        last = header
+        for last in reader:
+            cells = _cleaned(last)
             if not any(cells) or cells == header:
                 continue
             cells += [""] * (len(names) - len(cells))
@@ -61,9 +66,16 @@ def read_table(path: Path, problems: Problems) -> list[Row]:
                     f"{path}, line {reader.line_num}: a quoted cell runs over other rows. Close its quote."
                 )
             else:
+                unnamed.update(i + 1 for i, name in enumerate(names) if cells[i] and not name)
                 rows.append(Row(reader.line_num, {n: c for n, c in zip(names, cells, strict=False) if n}))
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
+    if last:
+        raise InputError(
+            f"{path} ends inside a quoted cell, which starts {last[-1][:30]!r}. Close its quote."
+        )
+    for number in sorted(unnamed):
+        log.warning("%s: column %d has no heading, and is not read.", path, number)
     return rows
 
 

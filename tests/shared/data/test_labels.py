@@ -1,0 +1,91 @@
+import pytest
+
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.labels import parse_depth
+from burnfed.shared.errors import InputError
+from tests.shared.data.drawing import make_folder
+
+CLEAN = "image,depth,patient,distance_cm,site\na.png,first,p1,42.5,Zürich\nb.png,deep-partial,p2,,Köln\n"
+SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("42.5", "42,5"),
+    "quoted decimal comma": CLEAN.replace("42.5", '"42,5 cm"'),
+    "tabs in utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "title and empty rows": "Photo, 2024\n,,,,\n\n" + CLEAN.replace("\n", "\n\n,,,,\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "headings": CLEAN.replace(CLEAN.split()[0], "File name,Degree,Patient ID,Distance (cm),SITE"),
+    "names": CLEAN.replace("a.png", "A").replace("b.png", "C:\\burns\\images\\B.PNG"),
+    "repeated row": CLEAN + "A,I,P1,42.50,Zürich\n",
+    "not available": CLEAN.replace(",,", ",N/A,"),
+    "full width": CLEAN.replace("42.5", "\uff14\uff12\uff0e\uff15"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
+    samples = read_dataset(make_folder(tmp_path, "ab", SAVED[form]))
+    assert [(s.name, s.depth, s.group, s.distance_cm, s.columns["site"]) for s in samples] == [
+        ("a.png", "first", "p1", 42.5, "Zürich"),
+        ("b.png", "deep-partial", "p2", None, "Köln"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "depth, texts",
+    [
+        ("first", ["First", "1st degree", "I", "superficial", "1°", "epidermal burn"]),
+        ("second", ["2nd degree", "II", "partial thickness", "second-degree burn", "degree 2", "2º"]),
+        ("superficial-partial", ["superficial dermal", "IIa", "Superficial partial-thickness", "2a"]),
+        ("deep-partial", ["deep dermal", "IIb", "deep_partial", "deep second degree"]),
+        ("third", ["full thickness", "III", "3rd", "IV"]),
+    ],
+)
+def test_depth_synonyms_are_understood_whole(depth, texts):
+    assert {parse_depth(text) for text in texts} == {depth}
+
+
+@pytest.mark.parametrize(
+    "text", ["deep", "not first", "I-II", "I/II", "I, I", "I-IIa", "I°-II°", "1", "2.0", "burn", "none", "2?"]
+)
+def test_an_unclear_depth_is_refused(text):
+    with pytest.raises(InputError, match="Write one of first, second"):
+        parse_depth(text)
+
+
+@pytest.mark.parametrize(
+    "table, message",
+    [
+        ("", "no header with an 'image' column"),
+        ("image,depth\na,0", "line 2: depth '0' is a bare number"),
+        ("image,role\na,foot", "line 2: role 'foot'"),
+        ("image,distance_cm\na,0.5", "distance_cm '0.5' is not a number from 3"),
+        ("image,distance_cm\na,inf", "distance_cm 'inf'"),
+        ("image,tbsa\na,101", "tbsa '101'"),
+        ("image,tbsa\na,2,5", "line 2: more cells than the header"),
+        ("image,depth\nz.png,first", "line 2: there is no photo 'z.png'"),
+        ("image,depth\n,first", "line 2: the image cell is empty"),
+        ("image,depth\na,first\na.png,third", "line 3: a.png has other labels on line 2"),
+        ("image,depth,Depth\na,first,third", "two columns named 'depth'"),
+        ('image,note\na,"open\nb,fine\n', "Close its quote"),
+        ('image,depth,note\na,I,"open\nb,II\n', "quote"),
+        ("image,case,tbsa\na,c1,2\nb,C1,3", "has tbsa 2.0 for .* but 3.0"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(tmp_path, table, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(make_folder(tmp_path, "ab", table))
+
+
+def test_a_dot_in_a_name_is_not_taken_for_an_extension(tmp_path):
+    folder = make_folder(tmp_path, ["p1", "p1.2"], "image,depth\np1.2,third\np1,first")
+    assert {s.name: s.depth for s in read_dataset(folder)} == {"p1.png": "first", "p1.2.png": "third"}
+
+
+def test_what_a_table_leaves_unused_is_told(tmp_path, caplog):
+    samples = read_dataset(make_folder(tmp_path, "ab", "image,distance_mm,\na,300,note"))
+    assert [sample.columns["distance_mm"] for sample in samples] == ["300", ""]
+    for told in ("no row for 1 of the photos", "'distance_mm' is not used", "column 3 has no heading"):
+        assert told in caplog.text
