@@ -19,7 +19,11 @@ MAX_PHOTOS = 1_000_000
 
 
 class TermError(ValueError):
-    """A term does not fit its layout. The message holds field names only, so it may leave a site."""
+    """A term does not fit its layout."""
+
+
+class NotFinite(TermError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def to_term(layout: Layout, values: Values) -> Term:
             raise TermError(f"'{name}' has the wrong shape")
         if value.dtype.kind == "f" or field.step != 1:
             if not np.isfinite(value).all():
-                raise TermError(f"'{name}' is not finite")
+                raise NotFinite(f"'{name}' is not finite")
             value = np.rint(value.astype(np.float64) / field.step)
         _check_bound(name, field, value)
         term[span] = value.ravel()

@@ -11,9 +11,6 @@ from burnfed.shared.data.table import column_name
 from burnfed.shared.errors import InputError
 from burnfed.shared.progress import log
 from burnfed.shared.seeds import derive_seed
-from burnfed.simulation.site_folders import write_sites
-
-__all__ = ["DEFAULT_SITES", "split_sites", "write_sites"]
 
 DEFAULT_SITES = 4
 

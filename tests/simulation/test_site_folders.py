@@ -4,7 +4,8 @@ import pytest
 
 from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.errors import BurnfedError, InputError
-from burnfed.simulation.splits import split_sites, write_sites
+from burnfed.simulation.site_folders import write_sites
+from burnfed.simulation.splits import split_sites
 from tests.shared.data.drawing import make_folder
 
 TABLE = """Image;Depth;Patient;Case;Role;Distance_cm;TBSA;=Note

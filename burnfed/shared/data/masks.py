@@ -1,6 +1,7 @@
 """Mask pictures as labelling tools save them, turned into booleans."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ _MAX_CLASS_NUMBER = 31
 _SOLID_SIDE_PX = 5
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Masks(Mapping[str, np.ndarray]):
     """Task -> H×W bool, for the labelled tasks only. A mask is decoded each time that it is looked up."""
 
-    def __init__(self, paths: Mapping[str, Path] | None = None) -> None:
-        self.paths = dict(paths or {})
+    paths: Mapping[str, Path] = field(default_factory=dict)
 
     def __getitem__(self, task: str) -> np.ndarray:
         return decode_mask(self.paths[task])

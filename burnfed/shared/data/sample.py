@@ -12,6 +12,7 @@ from burnfed.shared.data.photos import decode_photo
 
 MASK_TASKS = ("burn", "hand", "palm")
 DEPTHS = ("first", "second", "superficial-partial", "deep-partial", "third")
+PHANTOM_SOURCE = "phantom"
 
 Role = Literal["burn", "hand"]
 

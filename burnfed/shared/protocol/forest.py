@@ -28,6 +28,10 @@ _Photos = Annotated[int, pydantic.Field(ge=1, le=MAX_PHOTOS)]
 class ForestQuestion(Question):
     """A question about the features and labels of a site's training photos."""
 
+    @property
+    def topic(self) -> str:
+        return "forest"
+
 
 class PhotoCount(ForestQuestion):
     """Asked first, so that nothing more leaves the sites if they have too few photos."""

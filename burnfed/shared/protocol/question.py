@@ -4,18 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
+from burnfed.shared.records import Record
 from burnfed.shared.terms import Layout
 
 
-class Question(BaseModel):
-    """Plain data: numbers, text, arrays, and lists, dicts or models of those.
+class Question(Record):
+    """A subclass has its own `kind: Literal[...]`. Both ends derive the answer's layout from it."""
 
-    A subclass has a unique `kind: Literal[...]`. Both ends derive the answer's layout from the question.
-    """
+    kind: str
 
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+    @property
+    def topic(self) -> str:
+        """The labels that the answer draws on. A site that has none sits out the whole topic."""
+        return self.kind
 
     def layout(self) -> Layout:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
+from burnfed.shared.data.sample import PHANTOM_SOURCE
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.files import new_folder
 from burnfed.shared.progress import progress
@@ -72,6 +73,7 @@ def _row(image: str, case: Case, shot: Shot) -> _Row:
         "role": "burn" if is_burn else "hand",
         "distance_cm": shot.scene.pose.distance_cm,
         "tbsa": f"{case.tbsa:.3f}",
+        "source": PHANTOM_SOURCE,
         "site": case.hospital.name,
         "skin_tone": case.skin.tone,
         "surface": "curved" if case.curved else "flat",

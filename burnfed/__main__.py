@@ -1,0 +1,3 @@
+from burnfed.cli.main import main
+
+main()

@@ -1,0 +1,5 @@
+"""Commands for a clinician."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The researcher's experiments."""
+
+import typer
+
+app = typer.Typer()

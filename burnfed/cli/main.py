@@ -1,0 +1,60 @@
+"""The `burnfed` command. Commands import their work only when run, so that help is instant."""
+
+import logging
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from burnfed.cli import bedside, data, experiment, research, server, site
+from burnfed.shared.errors import BurnfedError, InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.add_typer(research.app)
+app.add_typer(experiment.app)
+app.add_typer(data.app)
+app.add_typer(bedside.app)
+app.add_typer(server.app, name="server")
+app.add_typer(site.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("burnfed"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Train burn models across hospitals without sharing a photo. Research software, not a medical device."""
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar redirects it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    log = logging.getLogger("burnfed")
+    log.addHandler(_StandardError())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="burnfed")
+    except (BurnfedError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except SystemExit as stop:
+        if stop.code != 130:  # Typer's code for Ctrl-C
+            raise
+        print("\nInterrupted. The same command carries on.", file=sys.stderr, flush=True)
+        # Sites may be mid-round on other threads. All files are written atomically, so do not wait for them.
+        os._exit(1)

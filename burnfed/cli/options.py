@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[list[Path], Argument(metavar="DATA...", help="Data folders.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or a run folder.")]
+Out = Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")]
+RunFolder = Annotated[Path, Option("--out", metavar="RUN", help="The run folder. An unfinished one resumes.")]
+Recipe = Annotated[str | None, Option(metavar="NAME", help="A built-in recipe.  [default: fast]")]
+StudyFile = Annotated[
+    Path | None, Option("--study", metavar="FILE", help="A TOML study, in place of a recipe.")
+]
+Rounds = Annotated[int | None, Option(metavar="N", help="FedAvg rounds of every task.")]
+Sites = Annotated[int | None, Option(metavar="N", help="How many sites.  [default: 4]")]
+Split = Annotated[
+    str | None, Option(metavar="HOW", help="iid, dirichlet:ALPHA or by:COLUMN.  [default: iid]")
+]
+Seed = Annotated[
+    int | None, Option(metavar="N", min=0, help="The same seed gives the same result.  [default: 0]")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,0 +1,5 @@
+"""A hospital's commands."""
+
+import typer
+
+app = typer.Typer()

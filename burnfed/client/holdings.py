@@ -1,0 +1,30 @@
+"""A site's photos as one study divides them."""
+
+from collections.abc import Sequence
+
+from burnfed.shared.data.parts import Part
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.features.photo import Photo
+from burnfed.shared.study.labels import is_labelled, is_negative, part_in
+from burnfed.shared.study.settings import Study, Task
+
+
+class Holdings:
+    def __init__(self, samples: Sequence[Sample], study: Study, cache: Cache) -> None:
+        self.study = study
+        self.cache = cache
+        # In order of content, so that renaming files or folders changes no result.
+        self.samples = sorted(samples, key=lambda sample: (sample.content, sample.group))
+        self.parts: dict[Part, list[Sample]] = {"train": [], "validation": [], "test": []}
+        for sample in self.samples:
+            self.parts[part_in(study, sample)].append(sample)
+
+    def labelled(self, task: Task, part: Part) -> list[Sample]:
+        return [sample for sample in self.parts[part] if is_labelled(sample, task, self.study.classes)]
+
+    def negatives(self, task: Task, part: Part) -> list[Sample]:
+        return [sample for sample in self.parts[part] if is_negative(sample, task)]
+
+    def photo(self, sample: Sample) -> Photo:
+        return Photo(sample, self.study.encoder.size, self.cache)

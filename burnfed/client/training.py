@@ -1,0 +1,80 @@
+"""Local training and validation. Every network goes through these two functions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from burnfed.client.examples import Examples
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.models.network import Network
+from burnfed.shared.study.settings import Training
+
+_VALIDATION_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Sums over photos. Hits over chances is Dice for outlines, and accuracy for classes."""
+
+    loss: float
+    hits: int
+    chances: int
+
+
+def train(examples: Examples, settings: Training, learning_rate: float, seed: int) -> float:
+    """Train `examples.network` in place for one round, and return the mean loss."""
+    network, holdings = examples.network.train(), examples.holdings
+    labelled, negatives = (
+        holdings.labelled(examples.task, "train"),
+        holdings.negatives(examples.task, "train"),
+    )
+    optimiser = _optimiser(network, settings, learning_rate)
+    rng = np.random.default_rng(seed)
+    losses: list[torch.Tensor] = []
+    for _ in range(settings.local_epochs):
+        drawn = _shuffled(negatives, rng)[: math.ceil(settings.negatives * len(labelled))]
+        for batch in examples.batches(_shuffled([*labelled, *drawn], rng), settings.batch_size, rng):
+            if len(batch["target"]) == 1 and not network.on_encoder:
+                # BatchNorm needs two values of each channel.
+                batch = {name: torch.cat([tensor, tensor]) for name, tensor in batch.items()}
+            loss = network.training_loss(batch)
+            optimiser.zero_grad()
+            loss.backward()
+            if settings.max_gradient_norm:
+                torch.nn.utils.clip_grad_norm_(network.parameters(), settings.max_gradient_norm, foreach=True)
+            warmth = min(1, (len(losses) + 1) / (settings.warmup_steps + 1))
+            optimiser.param_groups[0]["lr"] = learning_rate * warmth
+            optimiser.step()
+            losses.append(loss.detach())
+    network.eval()
+    return torch.stack(losses).mean().item()
+
+
+def validate(examples: Examples, samples: Sequence[Sample]) -> Validation:
+    network = examples.network.eval()
+    loss, hits, chances = 0.0, 0, 0
+    for batch in examples.batches(samples, _VALIDATION_BATCH):
+        with torch.no_grad():
+            logits, target = network.logits(batch), batch["target"]
+            loss += network.losses(logits, target).sum().item()
+        if network.classifies:
+            hits += int((logits.argmax(1) == target).sum())
+            chances += len(target)
+        else:
+            hits += 2 * int(((logits > 0) & target).sum())
+            chances += int((logits > 0).sum() + target.sum())
+    return Validation(loss, hits, chances)
+
+
+def _shuffled(samples: Sequence[Sample], rng: np.random.Generator) -> list[Sample]:
+    return [samples[index] for index in rng.permutation(len(samples))]
+
+
+def _optimiser(network: Network, settings: Training, learning_rate: float) -> torch.optim.Optimizer:
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    if settings.optimiser == "sgd":
+        return torch.optim.SGD(trained, learning_rate, settings.momentum, weight_decay=settings.weight_decay)
+    return torch.optim.AdamW(trained, learning_rate, weight_decay=settings.weight_decay, fused=True)

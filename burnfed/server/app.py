@@ -1,0 +1,58 @@
+"""The Flower ServerApp, the same under every engine, and the link that it makes of a Flower Grid."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from burnfed.server.link import Link
+from burnfed.shared.protocol.messages import PAYLOAD_KEY, RECORD_KEY
+
+Names = Callable[[], Mapping[int, str]]
+"""Gives the federation's members now: each site's name by its Flower node id."""
+
+_LONGEST_PAUSE_S = 0.05
+
+
+def server_app(job: Callable[[Link], None], names: Names) -> ServerApp:
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        job(GridLink(grid, names))
+
+    return app
+
+
+class GridLink:
+    def __init__(self, grid: Grid, names: Names) -> None:
+        self._grid = grid
+        self._names = names
+
+    def members(self) -> list[str]:
+        return sorted(self._names().values())
+
+    def online(self) -> list[str]:
+        names = self._names()
+        return sorted(names[node] for node in self._grid.get_node_ids() if node in names)
+
+    def exchange(self, requests: Mapping[str, bytes], deadline_s: float) -> Iterator[tuple[str, bytes]]:
+        """Polls by itself, since Flower's `send_and_receive` waits 3 seconds at a time."""
+        waiting = {}
+        for node, site in self._names().items():
+            if site in requests:
+                content = RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: requests[site]})})
+                message = Message(content, node, MessageType.QUERY, ttl=deadline_s)
+                waiting |= dict.fromkeys(self._grid.push_messages([message]), site)
+        started = time.monotonic()
+        while waiting and (waited_s := time.monotonic() - started) < deadline_s:
+            replies = list(self._grid.pull_messages(list(waiting)))
+            if not replies:
+                time.sleep(min(waited_s / 20, _LONGEST_PAUSE_S))
+            while replies:
+                reply = replies.pop()
+                sender = waiting.pop(reply.metadata.reply_to_message_id, None)
+                if sender and reply.has_content():
+                    payload = reply.content.config_records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
+                    yield sender, payload if isinstance(payload, bytes) else b""

@@ -1,0 +1,141 @@
+"""The coordinator's half of FedAvg: average the sites' changes, and keep the round that validates best."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from burnfed.server.federation import Federation
+from burnfed.server.history import Averaging, Curve, RoundLog
+from burnfed.server.survey import Totals
+from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.errors import BurnfedError
+from burnfed.shared.models.building import build_network
+from burnfed.shared.models.network import Classifier, Standardiser
+from burnfed.shared.models.weights import Weights, get_weights
+from burnfed.shared.moments import mean_and_sd
+from burnfed.shared.progress import progress
+from burnfed.shared.protocol.question import Sum
+from burnfed.shared.protocol.stages import InputMoments, Round
+from burnfed.shared.seeds import derive_seed
+from burnfed.shared.study.settings import NetworkTask, Training
+
+_SMALLEST_SD = 1e-3
+_ROUNDING_SLACK = 1e-4
+
+
+def first_weights(
+    federation: Federation, task: NetworkTask, totals: Totals, outliner: Bundle | None
+) -> Weights:
+    study = federation.study
+    network = build_network(study.training(task), study.classes, seed=derive_seed("start", study.seed, task))
+    network.load_pretrained()
+    if isinstance(network, Classifier):
+        photos = torch.tensor([amount.photos["train"] for amount in totals.classes.values()])
+        weights = photos.clamp(min=1) ** -study.training(task).class_balance
+        network.class_weights.copy_(weights * photos.sum() / (weights * photos).sum())
+    for module in network.modules():
+        if isinstance(module, Standardiser):
+            mean, sd = mean_and_sd(
+                federation.sum(InputMoments(task=task, features=len(module.mean)), outliner)
+            )
+            module.mean.copy_(torch.from_numpy(mean))
+            module.sd.copy_(torch.from_numpy(np.maximum(sd, _SMALLEST_SD)))
+    return get_weights(network)
+
+
+def average(
+    federation: Federation,
+    state: Averaging,
+    pooled_photos: int,
+    outliner: Bundle | None,
+    save: Callable[[Averaging], None],
+) -> tuple[Weights, Curve]:
+    """Run the rounds that `state` still lacks. One more request validates the last of them."""
+    settings = federation.study.training(state.task)
+    with progress(f"Training {state.task}", settings.rounds, state.finished) as advance:
+        while True:
+            question = Round(
+                task=state.task,
+                finished=state.finished,
+                weights=state.weights,
+                train=state.finished < settings.rounds,
+                learning_rate=learning_rate(settings, state.finished),
+                pooled_photos=pooled_photos,
+            )
+            answer = federation.sum(question, outliner)
+            state = _validated(state, answer, federation.left_out)
+            if not question.train:
+                return state.best or state.weights, state.curve
+            state = _stepped(state, answer, settings, pooled_photos)
+            save(state)
+            advance()
+
+
+def learning_rate(settings: Training, finished: int) -> float:
+    """Half a cosine over the rounds."""
+    left = (1 + math.cos(math.pi * min(finished, settings.rounds - 1) / settings.rounds)) / 2
+    return settings.final_learning_rate + (settings.learning_rate - settings.final_learning_rate) * left
+
+
+def _validated(state: Averaging, answer: Sum, left_out: dict[str, str]) -> Averaging:
+    photos, chances = int(answer["validation_photos"]), int(answer["chances"])
+    entry = RoundLog(
+        round=state.finished,
+        training_loss=state.training_loss,
+        trained_by=state.trained_by,
+        validation_loss=float(answer["validation_loss"]) / photos if photos else None,
+        validation_score=int(answer["hits"]) / chances if chances else None,
+        validation_photos=photos,
+        validated_by=answer.sites,
+        left_out=left_out,
+    )
+    rounds = (*state.curve.rounds, entry)
+    if _beats(entry, rounds[state.curve.best_round]):
+        return state.model_copy(
+            update={"best": state.weights, "curve": Curve(rounds=rounds, best_round=entry.round)}
+        )
+    return state.model_copy(update={"curve": Curve(rounds=rounds, best_round=state.curve.best_round)})
+
+
+def _beats(entry: RoundLog, best: RoundLog) -> bool:
+    """Losses on different patients cannot be compared; then the later round wins. Round 0 never does."""
+    if best.round == 0 or entry.validation_loss is None or best.validation_loss is None:
+        return True
+    return entry.validated_by != best.validated_by or entry.validation_loss <= best.validation_loss
+
+
+def _stepped(state: Averaging, answer: Sum, settings: Training, pooled_photos: int) -> Averaging:
+    photos, before = int(answer["photos"]), state.weights
+    if not photos:
+        raise BurnfedError(
+            f"No site with training photos answered for '{state.task}'. The same command resumes."
+        )
+    scale = pooled_photos / photos
+    velocity = (answer["trained"] * scale).astype(np.float32)
+    if state.velocity is not None:
+        velocity += settings.server_momentum * state.velocity
+    variances = before.variances + answer["variances"] * scale
+    try:
+        weights = Weights(
+            trained=before.trained + velocity,
+            statistics=(before.statistics + answer["statistics"] * scale).astype(np.float32),
+            variances=np.where(variances > -_ROUNDING_SLACK, np.abs(variances), variances).astype(np.float32),
+            counters=before.counters + np.rint(answer["counters"] * scale).astype(np.int64),
+            frozen=before.frozen,
+        )
+    except ValueError as error:
+        raise BurnfedError(
+            f"Round {state.finished + 1} of '{state.task}' gave weights that are not finite, or a negative "
+            "variance. They were dropped, and the last good round is kept."
+        ) from error
+    return state.model_copy(
+        update={
+            "finished": state.finished + 1,
+            "weights": weights,
+            "training_loss": float(answer["training_loss"]) / photos,
+            "trained_by": answer.sites,
+            "velocity": velocity if settings.server_momentum else None,
+        }
+    )

@@ -1,0 +1,49 @@
+"""What a study has done so far, in the form that a run resumes from and reports."""
+
+import numpy as np
+
+from burnfed.server.federation import Traffic
+from burnfed.server.survey import Totals
+from burnfed.shared.models.weights import Weights
+from burnfed.shared.records import Record
+from burnfed.shared.study.settings import NetworkTask, Task
+
+
+class RoundLog(Record):
+    """The global weights after `round` rounds. The score is Dice or accuracy, on validation patients."""
+
+    round: int
+    training_loss: float | None
+    trained_by: tuple[str, ...]
+    validation_loss: float | None
+    validation_score: float | None
+    validation_photos: int
+    validated_by: tuple[str, ...]
+    left_out: dict[str, str]
+
+
+class Curve(Record):
+    rounds: tuple[RoundLog, ...] = ()
+    best_round: int = 0
+
+
+class Averaging(Record):
+    """A task in the midst of FedAvg. `weights` came out of `finished` rounds, and are not yet validated."""
+
+    task: NetworkTask
+    finished: int = 0
+    weights: Weights
+    training_loss: float | None = None
+    trained_by: tuple[str, ...] = ()
+    velocity: np.ndarray | None = None
+    best: Weights | None = None
+    curve: Curve = Curve()
+
+
+class History(Record):
+    sites: tuple[str, ...] = ()
+    totals: Totals | None = None
+    done: tuple[Task, ...] = ()
+    skipped: dict[Task, str] = {}  # noqa: RUF012
+    curves: dict[NetworkTask, Curve] = {}  # noqa: RUF012
+    traffic: Traffic = Traffic()

@@ -1,0 +1,153 @@
+"""A study from start to finish, as plain sequential code: ask for a sum, compute, and ask again."""
+
+from dataclasses import replace
+
+from burnfed.server.checkpoint import Checkpoint
+from burnfed.server.fedavg import average, first_weights
+from burnfed.server.federation import Federation
+from burnfed.server.forest import TooFewPhotos, select_and_grow
+from burnfed.server.history import Averaging
+from burnfed.server.survey import Totals, take_survey
+from burnfed.shared.bundle.contents import Bundle, Card
+from burnfed.shared.errors import BurnfedError, InputError
+from burnfed.shared.features.photo import FEATURE_NAMES
+from burnfed.shared.forest.trees import Forest
+from burnfed.shared.progress import log
+from burnfed.shared.protocol.question import Question, Sum
+from burnfed.shared.protocol.stages import Prepare
+from burnfed.shared.study.classes import class_names
+from burnfed.shared.study.settings import TASKS, NetworkTask, Task
+
+_FOREST_ATTEMPTS = 10
+
+
+class NothingToTrain(InputError):
+    def __init__(self, skipped: dict[Task, str]) -> None:
+        reasons = "".join(f"\n  {task}: {reason}" for task, reason in skipped.items())
+        super().__init__(
+            f"The data can train none of the study's tasks. Add labels, or more patients.{reasons}"
+        )
+
+
+class _SitesChanged(Exception):
+    pass
+
+
+def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | None = None) -> Bundle:
+    """Do whatever `checkpoint` has not done yet. Tasks of `start` that nobody can train are kept."""
+    stages = _Stages(federation, checkpoint)
+    totals = checkpoint.history.totals or stages.survey(start)
+    # In this order, since depth looks at the burn's outline.
+    waiting = [t for t in TASKS if t in federation.study.tasks and t not in stages.settled]
+    if waiting and federation.study.needs_encoder:
+        federation.sum(Prepare())
+    for task in waiting:
+        if task == "forest":
+            stages.forest(totals)
+        else:
+            stages.fedavg(task, totals)
+    for task, reason in checkpoint.history.skipped.items():
+        log.info("Not trained: %s (%s).", task, reason.rstrip("."))
+    if not checkpoint.history.done:
+        raise NothingToTrain(checkpoint.history.skipped)
+    return stages.model
+
+
+class _Stages:
+    def __init__(self, federation: Federation, checkpoint: Checkpoint) -> None:
+        self.federation = federation
+        self.study = federation.study
+        self.checkpoint = checkpoint
+        federation.traffic = replace(checkpoint.history.traffic)
+        federation.expected |= set(checkpoint.history.sites)
+
+    @property
+    def model(self) -> Bundle:
+        assert self.checkpoint.model is not None
+        return self.checkpoint.model
+
+    @property
+    def settled(self) -> set[Task]:
+        return {*self.checkpoint.history.done, *self.checkpoint.history.skipped}
+
+    def survey(self, start: Bundle | None) -> Totals:
+        model = self._starting_model(start)
+        totals = take_survey(self.federation)
+        if set(self.study.tasks) <= totals.skipped.keys():
+            raise NothingToTrain(totals.skipped)
+        self._save(model=model, totals=totals, skipped=totals.skipped)
+        return totals
+
+    def fedavg(self, task: NetworkTask, totals: Totals) -> None:
+        settings, model, history = self.study.training(task), self.model, self.checkpoint.history
+        outliner = model.only("burn") if task == "depth" and "burn" in model.weights else None
+        state = self.checkpoint.averaging
+        if state is None:
+            known = model.card.networks.get(task)
+            if known and (known.model, known.options) == (settings.model, settings.options):
+                state = Averaging(task=task, weights=model.weights[task])
+            else:
+                state = Averaging(task=task, weights=first_weights(self.federation, task, totals, outliner))
+        photos = totals.tasks[task].photos["train"]
+        weights, curve = average(self.federation, state, photos, outliner, self._save)
+        self._save(
+            model=model.with_network(task, settings, weights, totals.origin(self.study, task)),
+            done=(*history.done, task),
+            curves={**history.curves, task: curve},
+        )
+
+    def forest(self, totals: Totals) -> None:
+        history = self.checkpoint.history
+        for _ in range(_FOREST_ATTEMPTS):
+            try:
+                model = self.model.with_forest(self._grow(), totals.origin(self.study, "forest"))
+                return self._save(model=model, done=(*history.done, "forest"))
+            except TooFewPhotos as error:
+                return self._save(skipped={**history.skipped, "forest": str(error)})
+            except _SitesChanged:
+                log.warning("The sites have changed, so the forest starts again.")
+        raise BurnfedError("The sites keep changing, so no forest can be grown. The same command resumes.")
+
+    def _grow(self) -> Forest:
+        """Counts from different sets of sites would contradict each other."""
+        rosters = set()
+
+        def ask(question: Question) -> Sum:
+            answer = self.federation.sum(question)
+            rosters.add(answer.sites)
+            if len(rosters) > 1:
+                raise _SitesChanged
+            return answer
+
+        study = self.study
+        return select_and_grow(
+            ask, study.forest, len(FEATURE_NAMES), len(class_names(study.classes)), study.seed
+        )
+
+    def _starting_model(self, start: Bundle | None) -> Bundle:
+        study, digest = self.study, self.federation.encoder_sha256
+        if start is None:
+            return Bundle(card=Card(classes=study.classes, encoder=study.encoder, encoder_sha256=digest))
+        card = start.card
+        if digest and card.encoder_sha256 and (card.encoder, card.encoder_sha256) != (study.encoder, digest):
+            raise InputError(
+                f"The starting model reads its encoder at {card.encoder.size} px with weights "
+                f"{card.encoder_sha256[:12]}, and the study at {study.encoder.size} px with {digest[:12]}. "
+                "Make them the same, or start afresh."
+            )
+        if card.classes != study.classes and {"depth", "forest"} & card.trained_on.keys():
+            raise InputError(
+                f"The starting model has the classes '{card.classes}', and the study '{study.classes}'. "
+                "Make them the same, or start afresh."
+            )
+        changes = {"classes": study.classes} | (
+            {"encoder": study.encoder, "encoder_sha256": digest} if digest else {}
+        )
+        return Bundle(card=card.model_copy(update=changes), weights=start.weights, forest=start.forest)
+
+    def _save(
+        self, averaging: Averaging | None = None, model: Bundle | None = None, **changes: object
+    ) -> None:
+        federation = self.federation
+        changes |= {"sites": tuple(sorted(federation.expected)), "traffic": replace(federation.traffic)}
+        self.checkpoint.save(self.checkpoint.history.model_copy(update=changes), averaging, model)

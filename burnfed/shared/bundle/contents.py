@@ -1,0 +1,89 @@
+"""What a model holds. It is plain data, so it may be sent to a site or taken from a stranger."""
+
+import hashlib
+from functools import cached_property
+from typing import Self
+
+from pydantic import model_validator
+
+from burnfed.shared.forest.trees import Forest
+from burnfed.shared.models.registry import network_class
+from burnfed.shared.models.weights import Weights
+from burnfed.shared.records import Record, to_bytes
+from burnfed.shared.study.classes import ClassSet
+from burnfed.shared.study.settings import Architecture, EncoderSettings, Label, NetworkTask, Task
+
+
+class Origin(Record):
+    """What one task was trained on. Totals only."""
+
+    study: Label
+    sites: int
+    patients: int
+    photos: int
+    phantoms: bool
+    seed: int
+    test_share: float
+
+
+class Card(Record):
+    """All of a model but its numbers."""
+
+    classes: ClassSet
+    encoder: EncoderSettings
+    encoder_sha256: str | None
+    """None where no task reads the frozen encoder."""
+    networks: dict[NetworkTask, Architecture] = {}  # noqa: RUF012
+    trained_on: dict[Task, Origin] = {}  # noqa: RUF012
+
+
+class Bundle(Record):
+    card: Card
+    weights: dict[NetworkTask, Weights] = {}  # noqa: RUF012
+    forest: Forest | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        held = {*self.weights, *(["forest"] if self.forest else [])}
+        if self.weights.keys() != self.card.networks.keys() or held != self.card.trained_on.keys():
+            raise ValueError("the model's parts do not match its card")
+        for task, architecture in self.card.networks.items():
+            if network_class(architecture.model).classifies != (task == "depth"):
+                raise ValueError(f"'{architecture.model}' does not suit the task '{task}'")
+        return self
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(to_bytes(self)).hexdigest()
+
+    def with_network(
+        self, task: NetworkTask, architecture: Architecture, weights: Weights, origin: Origin
+    ) -> "Bundle":
+        # Training settings are a subclass, and are not the model's business.
+        bare = Architecture(**{name: getattr(architecture, name) for name in Architecture.model_fields})
+        card = self._card(
+            networks=_sorted({**self.card.networks, task: bare}),
+            trained_on=_sorted({**self.card.trained_on, task: origin}),
+        )
+        return Bundle(card=card, weights=_sorted({**self.weights, task: weights}), forest=self.forest)
+
+    def with_forest(self, forest: Forest, origin: Origin) -> "Bundle":
+        card = self._card(trained_on=_sorted({**self.card.trained_on, "forest": origin}))
+        return Bundle(card=card, weights=self.weights, forest=forest)
+
+    def only(self, *tasks: Task) -> "Bundle":
+        def kept(table: dict) -> dict:
+            return {task: value for task, value in table.items() if task in tasks}
+
+        card = self._card(networks=kept(self.card.networks), trained_on=kept(self.card.trained_on))
+        return Bundle(
+            card=card, weights=kept(self.weights), forest=self.forest if "forest" in tasks else None
+        )
+
+    def _card(self, **changes: object) -> Card:
+        return self.card.model_copy(update=changes)
+
+
+def _sorted(table: dict) -> dict:
+    """The digest must not depend on the order in which tasks were trained."""
+    return dict(sorted(table.items()))

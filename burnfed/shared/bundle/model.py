@@ -1,0 +1,101 @@
+"""A trained model at work."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+from scipy.special import softmax
+
+from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.bundle.storage import load_bundle
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.errors import InputError
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.features.encoder import encoder_digest
+from burnfed.shared.features.photo import WOUND_SIZE, Photo
+from burnfed.shared.models.building import build_network
+from burnfed.shared.models.network import Classifier, Segmenter
+from burnfed.shared.study.classes import class_names
+from burnfed.shared.study.settings import OutlineTask, Task
+
+
+def load_model(path: str | PathLike[str]) -> "Model":
+    """Open a model folder, or the model of a run folder."""
+    return Model(load_bundle(Path(path)))
+
+
+class Model:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.card = card = bundle.card
+        self.tasks: tuple[Task, ...] = tuple(card.trained_on)
+        self.class_names = class_names(card.classes)
+        if card.encoder_sha256 and card.encoder_sha256 != encoder_digest():
+            raise InputError(
+                f"The model was trained on encoder weights {card.encoder_sha256[:12]}, and this machine has "
+                f"{encoder_digest()[:12]}. Set BURNFED_WEIGHTS to a copy of the coordinator's."
+            )
+        self.networks = {
+            task: build_network(card.networks[task], card.classes, weights)
+            for task, weights in bundle.weights.items()
+        }
+
+    def predict(self, sample: Sample, cache: Cache | None = None) -> "Prediction":
+        """Nothing is computed until it is asked for, and nothing is stored without a `cache`."""
+        return Prediction(self, Photo(sample, self.card.encoder.size, cache))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    model: Model
+    photo: Photo
+
+    def outline(self, task: OutlineTask, size: tuple[int, int] | None = None) -> np.ndarray:
+        """A mask of the photo's own height and width, unless `size` is given."""
+        height, width = size or self.photo.sample.size
+        return cv2.resize(self.margins(task), (width, height), interpolation=cv2.INTER_LINEAR) > 0
+
+    def margins(self, task: OutlineTask) -> np.ndarray:
+        """Logits at the network's size, above 0 inside the outline."""
+        self._require(task)
+        if task not in self._margins:
+            architecture = self.model.card.networks[task]
+            logits = cast(Segmenter, self.model.networks[task]).logit_map(self.photo)
+            margins = logits - np.float32(math.log(architecture.threshold / (1 - architecture.threshold)))
+            too_small = (margins > 0).mean() < architecture.min_area_share
+            self._margins[task] = np.minimum(margins, 0) if too_small else margins
+        return self._margins[task]
+
+    @property
+    def wound(self) -> np.ndarray | None:
+        return self.outline("burn", (WOUND_SIZE, WOUND_SIZE)) if "burn" in self.model.tasks else None
+
+    @cached_property
+    def depth(self) -> np.ndarray | None:
+        """A probability for each of the model's classes, or None for "no burn found"."""
+        self._require("depth")
+        classifier = cast(Classifier, self.model.networks["depth"])
+        wound = self.wound if classifier.uses_wound else None
+        if wound is not None and not (self.margins("burn") > 0).any():
+            return None
+        return softmax(classifier.class_logits(self.photo, wound).astype(np.float64))
+
+    @cached_property
+    def forest(self) -> np.ndarray:
+        """The forest's probability for each class."""
+        self._require("forest")
+        assert self.model.bundle.forest
+        return self.model.bundle.forest.probabilities(self.photo.forest_features[None])[0]
+
+    @cached_property
+    def _margins(self) -> dict[OutlineTask, np.ndarray]:
+        return {}
+
+    def _require(self, task: Task) -> None:
+        if task not in self.model.tasks:
+            raise InputError(f"This model was not trained for '{task}'. Train it on data with those labels.")

@@ -1,0 +1,92 @@
+"""A photo as networks see it. Each view of it is computed once, and then read from the cache."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from burnfed.shared import hardware
+from burnfed.shared.data.pictures import file_digest
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.errors import InputError
+from burnfed.shared.features import encoder
+from burnfed.shared.features.cache import Arrays, Cache
+from burnfed.shared.features.colour import COLOUR_NAMES, colour_histograms
+from burnfed.shared.features.gabor import GABOR_NAMES, gabor_responses
+
+FEATURE_NAMES = (
+    *COLOUR_NAMES,
+    *GABOR_NAMES,
+    *(f"deep {token} {channel}" for token in ("class", "patch") for channel in range(encoder.WIDTH)),
+)
+DETAIL_PX_PER_PATCH = 8
+WOUND_SIZE = 224
+
+_REVISION = 1
+"""Raise it whenever anything below would compute other values."""
+
+
+@dataclass(frozen=True)
+class Photo:
+    sample: Sample
+    encoder_size: int
+    cache: Cache | None = None
+
+    @cached_property
+    def encoded(self) -> Arrays:
+        """`tokens` (rows × columns × channels), a small `image` for detail, `embedding` and `handcrafted`."""
+        return self.cached(self._encoder_settings, self._encode)
+
+    @property
+    def is_encoded(self) -> bool:
+        return self.cache is not None and self.cache.has(
+            self.sample.content, (*self._encoder_settings, _REVISION)
+        )
+
+    @property
+    def forest_features(self) -> np.ndarray:
+        """In the order of FEATURE_NAMES."""
+        return np.concatenate([self.encoded["handcrafted"], self.encoded["embedding"]])
+
+    def resized(self, height: int, width: int) -> np.ndarray:
+        return self.cached(("image", height, width), lambda: {"image": self._squash(height, width)})["image"]
+
+    def mask(self, task: str, height: int, width: int) -> np.ndarray:
+        def compute() -> Arrays:
+            return {"mask": resize_mask(self.sample.masks[task], height, width)}
+
+        return self.cached(("mask", self.sample.mask_digest(task), height, width), compute)["mask"]
+
+    def cached(self, settings: tuple[object, ...], compute: Callable[[], Arrays]) -> Arrays:
+        if self.cache is None:
+            return compute()
+        return self.cache.fetch(self.sample.content, (*settings, _REVISION), compute)
+
+    @property
+    def _encoder_settings(self) -> tuple[object, ...]:
+        precision = (hardware.device().type, str(hardware.fast_dtype()))
+        return ("encoded", encoder.encoder_digest(), self.encoder_size, *precision)
+
+    def _encode(self) -> Arrays:
+        square = self._squash(self.encoder_size, self.encoder_size)
+        detail = self.encoder_size // encoder.PATCH_PX * DETAIL_PX_PER_PATCH
+        return {
+            **encoder.encode(square),
+            "image": cv2.resize(square, (detail, detail), interpolation=cv2.INTER_AREA),
+            "handcrafted": np.concatenate([colour_histograms(square), gabor_responses(square)]),
+        }
+
+    def _squash(self, height: int, width: int) -> np.ndarray:
+        image = Image.fromarray(self.sample.reduced(max(height, width)))
+        # Otherwise a photo replaced during a run would be cached under its forerunner's content.
+        if file_digest(self.sample.path) != self.sample.content:
+            raise InputError(f"{self.sample.path} has changed since the data was read. Start again.")
+        return np.array(image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def resize_mask(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Nearest neighbour about pixel centres: no new value appears, and the outline does not shift."""
+    return cv2.resize(mask.astype(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT) > 0

@@ -1,0 +1,81 @@
+"""The `fast` segmenter: a small decoder on the frozen encoder's tokens, sharpened by the photo's colours."""
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from burnfed.shared import hardware
+from burnfed.shared.features import encoder
+from burnfed.shared.features.photo import DETAIL_PX_PER_PATCH, Photo
+from burnfed.shared.models.network import Batch, Segmenter
+from burnfed.shared.records import Record
+
+
+class DecoderOptions(Record):
+    width: int = Field(32, ge=4, le=512)
+    detail_width: int = Field(16, ge=4, le=128)
+    crop_patches: int = Field(12, ge=4, le=74)
+    """The side of the window that training sees."""
+    crops_on_outline: float = Field(0.7, ge=0, le=1)
+    """The share of windows placed over the outline, without which a small wound would seldom be seen."""
+    channel_dropout: float = Field(0.1, ge=0, lt=1)
+
+
+class Decoder(Segmenter):
+    Options = DecoderOptions
+    on_encoder = True
+
+    def __init__(self, options: DecoderOptions, outputs: int) -> None:
+        super().__init__(options, outputs)
+        width, fine = options.width, options.detail_width
+        self.project = nn.Linear(len(encoder.BLOCKS) * encoder.WIDTH, width)
+        self.norm = nn.LayerNorm(width)
+        self.context = nn.Conv2d(width, width, 3, padding=1)
+        self.expand = nn.Conv2d(width, fine * 4, 1)
+        self.colour = nn.Conv2d(3, fine, 4, stride=2, padding=1)
+        self.refine = nn.ModuleList(nn.Conv2d(fine, fine, 3, padding=1) for _ in range(2))
+        self.out = nn.Conv2d(fine, 4, 3, padding=1)
+        # Most pixels are background.
+        nn.init.constant_(self.out.bias, -2)  # type: ignore[arg-type]
+
+    def inputs(self, photo: Photo) -> Batch:
+        return {
+            "tokens": torch.from_numpy(photo.encoded["tokens"]),
+            "image": torch.from_numpy(photo.encoded["image"]).permute(2, 0, 1),
+        }
+
+    def augment(self, example: Batch, rng: np.random.Generator) -> Batch:
+        tokens, px = example["tokens"], DETAIL_PX_PER_PATCH
+        side = min(self.options.crop_patches, len(tokens))
+        marked = np.flatnonzero(example["target"].numpy())
+        if len(marked) and rng.random() < self.options.crops_on_outline:
+            corner = np.array(divmod(rng.choice(marked), len(tokens) * px)) // px - rng.integers(
+                1, side - 1, 2
+            )
+        else:
+            # Drawn past the edges, so that these are seen as often as the middle.
+            corner = rng.integers(-side // 4, len(tokens) - side + 1 + side // 4, 2)
+        top, left = np.clip(corner, 0, len(tokens) - side)
+        window = np.s_[:, top * px : (top + side) * px, left * px : (left + side) * px]
+        keep = 1 - self.options.channel_dropout
+        channels = torch.tensor((rng.random(tokens.shape[-1]) < keep) / keep, dtype=tokens.dtype)
+        return {
+            "tokens": tokens[top : top + side, left : left + side] * channels,
+            "image": example["image"][window],
+            "target": example["target"][window],
+        }
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = functional.gelu(self.norm(self.project(batch["tokens"].to(hardware.fast_dtype())))).permute(
+            0, 3, 1, 2
+        )
+        x = x + functional.gelu(self.context(x))
+        # Each token knows something of where in its patch an edge lies.
+        x = functional.pixel_shuffle(self.expand(x), 2)
+        colour = self.colour(((batch["image"] - 128.0) / 64).contiguous(memory_format=torch.channels_last))
+        x = functional.interpolate(x, colour.shape[-2:], mode="bilinear") + colour
+        for convolution in self.refine:
+            x = x + convolution(functional.relu(x))
+        return functional.pixel_shuffle(self.out(functional.relu(x)), 2)

@@ -1,0 +1,71 @@
+"""Typed records that hold arrays, and their one binary form: on the wire and on disk. No pickle."""
+
+import json
+import math
+import struct
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+_DTYPES = {"bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"}
+_DTYPES |= {"float16", "float32", "float64"}
+_LENGTH = struct.Struct("<Q")
+_ALIGNMENT = 8
+
+
+class Record(BaseModel):
+    """Plain data: numbers, text, bytes, arrays, and lists, dicts or records of those."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+
+
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+def to_bytes(record: BaseModel) -> bytes:
+    """The length of a JSON header, the header, then the raw arrays and bytes that the header points to."""
+    blobs: list[bytes | memoryview] = []
+    offset = 0
+
+    def point_to(value: bytes | np.ndarray | np.generic) -> Any:
+        nonlocal offset
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, bytes):
+            blob, form = memoryview(value), {"dtype": "bytes", "shape": [len(value)]}
+        else:
+            blob = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+            form = {"dtype": value.dtype.name, "shape": list(value.shape)}
+        padding = bytes(-len(blob) % _ALIGNMENT)
+        blobs.extend([blob, padding])
+        start, offset = offset, offset + len(blob) + len(padding)
+        return {"$at": start, **form}
+
+    header = json.dumps(record.model_dump(), default=point_to, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % _ALIGNMENT)
+    return b"".join([_LENGTH.pack(len(header)), header, *blobs])
+
+
+def from_bytes(kind: type[Kind], payload: bytes) -> Kind:
+    """Arrays are read-only views of `payload`. Anything malformed is a ValueError."""
+    claimed = 0
+
+    def follow(entry: dict[str, Any]) -> Any:
+        nonlocal claimed
+        if "$at" not in entry:
+            return entry
+        dtype = "uint8" if entry["dtype"] == "bytes" else entry["dtype"]
+        if dtype not in _DTYPES or min([entry["$at"], *entry["shape"]]) < 0:
+            raise ValueError("not an array")
+        array = np.frombuffer(payload, dtype, math.prod(entry["shape"]), start + entry["$at"])
+        claimed += array.nbytes
+        if claimed > len(payload):
+            raise ValueError("arrays overlap")
+        return array.tobytes() if entry["dtype"] == "bytes" else array.reshape(entry["shape"])
+
+    try:
+        start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
+        return kind.model_validate(json.loads(payload[_LENGTH.size : start], object_hook=follow))
+    except (struct.error, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError("malformed record") from error

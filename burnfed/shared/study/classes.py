@@ -1,0 +1,28 @@
+"""The depth classes that a study can choose. The list is the federation's, never a site's."""
+
+from typing import Literal
+
+ClassSet = Literal["degrees", "second-third", "partial", "dermal", "grafting"]
+
+_PARTIAL = ("second", "superficial-partial", "deep-partial")
+
+_LABELS_BY_CLASS: dict[ClassSet, dict[str, tuple[str, ...]]] = {
+    "degrees": {"first": ("first",), "second": _PARTIAL, "third": ("third",)},
+    "second-third": {"second": _PARTIAL, "third": ("third",)},
+    "partial": {"superficial-partial": ("superficial-partial",), "deep-partial": ("deep-partial",)},
+    "dermal": {
+        "superficial-partial": ("superficial-partial",),
+        "deep-partial": ("deep-partial",),
+        "third": ("third",),
+    },
+    "grafting": {"heals": ("first", "superficial-partial"), "needs-grafting": ("deep-partial", "third")},
+}
+
+
+def class_names(classes: ClassSet) -> tuple[str, ...]:
+    return tuple(_LABELS_BY_CLASS[classes])
+
+
+def class_index(classes: ClassSet, depth: str | None) -> int | None:
+    """None where the label does not decide the class, as a bare "second" does not for grafting."""
+    return next((n for n, labels in enumerate(_LABELS_BY_CLASS[classes].values()) if depth in labels), None)

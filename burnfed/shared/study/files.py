@@ -1,0 +1,97 @@
+"""Studies as TOML: built-in recipes, and users' files that build on them."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import charset_normalizer
+from pydantic import BaseModel, ValidationError
+
+from burnfed.shared.errors import InputError
+from burnfed.shared.study.settings import NETWORK_TASKS, TASKS, Study
+
+DEFAULT_RECIPE = "fast"
+MAX_STUDY_BYTES = 1_000_000
+
+_RECIPES = Path(__file__).with_name("recipes")
+
+Table = dict[str, Any]
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def load_study(
+    recipe: str | None = None, file: Path | None = None, *, rounds: int | None = None, seed: int | None = None
+) -> Study:
+    if recipe and file:
+        raise InputError("Give --recipe or --study, not both. A study file can say `recipe = NAME`.")
+    table = read_table(file) if file else {"recipe": recipe or DEFAULT_RECIPE}
+    table.pop("simulation", None)
+    study = validate(Study, _resolve({"recipe": DEFAULT_RECIPE, **table}), file or "The study")
+    changes: Table = {task: {"rounds": rounds} for task in NETWORK_TASKS} if rounds is not None else {}
+    return vary(study, changes if seed is None else {**changes, "seed": seed})
+
+
+def vary(study: Study, changes: Table) -> Study:
+    """The study with some settings changed, given as in a study file."""
+    return validate(Study, _merge(study.model_dump(mode="json"), changes), "The study")
+
+
+def recipe_names() -> list[str]:
+    names = []
+    for path in sorted(_RECIPES.glob("*.toml")):
+        names += [path.stem, *(f"{path.stem}:{preset}" for preset in read_table(path).get("presets", {}))]
+    return names
+
+
+def read_table(file: Path) -> Table:
+    try:
+        if file.stat().st_size > MAX_STUDY_BYTES:
+            raise InputError(f"{file} is larger than {MAX_STUDY_BYTES:,} bytes. Give a TOML study file.")
+        return tomllib.loads(str(charset_normalizer.from_path(file).best()))
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Give the path of a TOML file.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}. Correct that line.") from error
+
+
+def validate(kind: type[Settings], table: Mapping[str, Any], source: object) -> Settings:
+    try:
+        return kind.model_validate(table)
+    except ValidationError as error:
+        lines = [f"{source} has settings to correct:"]
+        for problem in error.errors():
+            unknown = problem["type"] == "extra_forbidden"
+            cause = "no such setting" if unknown else problem["msg"].removeprefix("Value error, ")
+            where = ".".join(map(str, problem["loc"]))
+            lines.append(f"  {where}: {cause}" if where else f"  {cause}")
+        raise InputError("\n".join(lines)) from error
+
+
+def _recipe(name: object) -> Table:
+    if name not in recipe_names():
+        raise InputError(f"There is no recipe '{name}'. Choose from: {', '.join(recipe_names())}.")
+    stem, _, preset = str(name).partition(":")
+    table = read_table(_RECIPES / f"{stem}.toml")
+    changes = table.pop("presets", {}).get(preset, {})
+    return _merge(_resolve(table), {**changes, "name": name})
+
+
+def _resolve(table: Table) -> Table:
+    own = {key: value for key, value in table.items() if key != "recipe"}
+    return _merge(_recipe(table["recipe"]) if "recipe" in table else {}, own)
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    merged = dict(base)
+    for key, change in changes.items():
+        below = base.get(key, {})
+        if isinstance(change, dict) and isinstance(below, dict):
+            if key in TASKS and "recipe" in change:
+                change = dict(change)
+                below = _recipe(change.pop("recipe")).get(key, {})
+            if key in TASKS and change.get("model", below.get("model")) != below.get("model"):
+                below = {}  # Another model's options and learning rate would not suit this one.
+            change = _merge(below, change)
+        merged[key] = change
+    return merged

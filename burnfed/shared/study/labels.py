@@ -1,0 +1,36 @@
+"""Which photos serve which task."""
+
+from burnfed.shared.data.parts import Part, part_of
+from burnfed.shared.data.sample import PHANTOM_SOURCE, Sample
+from burnfed.shared.study.classes import ClassSet, class_index
+from burnfed.shared.study.settings import Study, Task
+
+
+def part_in(study: Study, sample: Sample) -> Part:
+    return part_of(sample.group, study.seed, study.parts.test_share, study.parts.validation_share)
+
+
+def is_labelled(sample: Sample, task: Task, classes: ClassSet) -> bool:
+    if task in ("depth", "forest"):
+        return class_index(classes, sample.depth) is not None
+    return task in sample.masks
+
+
+def is_used(sample: Sample) -> bool:
+    """Some task trains on it, or scores it."""
+    return bool(sample.role == "hand" or sample.masks or sample.depth or sample.case)
+
+
+def is_negative(sample: Sample, task: Task) -> bool:
+    """A reference hand shows no burn, and a burn photo with no hand outline shows no reference hand."""
+    if task == "burn":
+        return sample.role == "hand" and "burn" not in sample.masks
+    return task in ("hand", "palm") and shows_burn(sample) and not {"hand", "palm"} & set(sample.masks)
+
+
+def shows_burn(sample: Sample) -> bool:
+    return sample.role == "burn" and ("burn" in sample.masks or sample.depth is not None)
+
+
+def is_phantom(sample: Sample) -> bool:
+    return sample.columns.get("source") == PHANTOM_SOURCE

@@ -1,0 +1,117 @@
+"""Every setting of a study, with its limits."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+
+from burnfed.shared.forest.settings import ForestSettings
+from burnfed.shared.models.registry import network_class
+from burnfed.shared.records import Record
+from burnfed.shared.study.classes import ClassSet
+
+OutlineTask = Literal["burn", "hand", "palm"]
+NetworkTask = Literal["burn", "hand", "palm", "depth"]
+Task = Literal["burn", "hand", "palm", "depth", "forest"]
+
+OUTLINE_TASKS: tuple[OutlineTask, ...] = get_args(OutlineTask)
+NETWORK_TASKS: tuple[NetworkTask, ...] = get_args(NetworkTask)
+TASKS: tuple[Task, ...] = get_args(Task)
+
+Label = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+class EncoderSettings(Record):
+    name: Literal["dinov2-small"] = "dinov2-small"
+    size: int = Field(392, ge=56, le=1036, multiple_of=14)
+
+
+class Architecture(Record):
+    """Enough to rebuild a network and to read its answers."""
+
+    model: str
+    options: dict[str, Any] = Field({}, validate_default=True)
+    threshold: float = Field(0.5, gt=0, lt=1)
+    min_area_share: float = Field(0, ge=0, lt=1)
+    """An outline that covers less of its photo counts as nothing found. For burns, this is the area gate."""
+
+    @field_validator("model")
+    @classmethod
+    def _model_is_installed(cls, model: str) -> str:
+        network_class(model)
+        return model
+
+    @field_validator("options")
+    @classmethod
+    def _fill_in_options(cls, options: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if "model" not in info.data:
+            return options
+        return network_class(info.data["model"]).Options.model_validate(options).model_dump(mode="json")
+
+
+class Training(Architecture):
+    """One task's network and its FedAvg. Sites start each round with a new optimiser."""
+
+    rounds: int = Field(20, ge=1, le=10_000)
+    local_epochs: int = Field(1, ge=1, le=100)
+    batch_size: int = Field(4, ge=1, le=1_000_000)
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = Field(3e-4, ge=1e-7, le=1)
+    final_learning_rate: float = Field(0, ge=0, le=1)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(0.01, ge=0, le=100)
+    warmup_steps: int = Field(0, ge=0, le=100_000)
+    max_gradient_norm: float = Field(0, ge=0)
+    """0 leaves gradients as they are."""
+    server_momentum: float = Field(0, ge=0, lt=1)
+    negatives: float = Field(0.25, ge=0, le=10)
+    """Negative photos drawn each epoch, for each labelled one."""
+    class_balance: float = Field(0, ge=0, le=1)
+    """Class weights are the pooled class sizes to the power of minus this."""
+
+
+class Parts(Record):
+    test_share: float = Field(0.2, ge=0, le=0.5)
+    validation_share: float = Field(0.1, ge=0, le=0.4)
+
+
+class Rules(Record):
+    """When a round counts."""
+
+    quorum: float = Field(0.5, gt=0, le=1)
+    deadline_s: float = Field(3600, gt=0, le=7 * 86_400)
+    patience_s: float = Field(600, ge=0, le=7 * 86_400)
+
+
+class Study(Record):
+    name: Label
+    ethics: Label = ""
+    seed: int = Field(0, ge=0, lt=2**63)
+    tasks: tuple[Task, ...] = Field(TASKS, min_length=1, max_length=len(TASKS))
+    classes: ClassSet = "degrees"
+    subgroups: tuple[Label, ...] = Field((), max_length=20)
+    parts: Parts = Parts()
+    federation: Rules = Rules()
+    encoder: EncoderSettings = EncoderSettings()
+    burn: Training
+    hand: Training
+    palm: Training
+    depth: Training
+    forest: ForestSettings = ForestSettings()
+
+    def training(self, task: NetworkTask) -> Training:
+        return getattr(self, task)
+
+    @property
+    def needs_encoder(self) -> bool:
+        return any(
+            task == "forest" or network_class(self.training(task).model).on_encoder for task in self.tasks
+        )
+
+    @model_validator(mode="after")
+    def _models_suit_their_tasks(self) -> Self:
+        for task in NETWORK_TASKS:
+            model = self.training(task).model
+            if network_class(model).classifies != (task == "depth"):
+                job = "classify depth" if task == "depth" else "draw outlines"
+                raise ValueError(f"{task}.model: '{model}' does not {job}")
+        return self

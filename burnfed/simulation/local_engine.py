@@ -1,0 +1,88 @@
+"""The embedded engine: both Flower apps in this process, with one site on each core at a time."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from flwr.app import Context, Message, RecordDict
+from flwr.serverapp import Grid
+from flwr.supercore.task_identity import TaskIdentity
+
+from burnfed.client import app as client
+from burnfed.server.app import server_app
+from burnfed.server.link import Link
+from burnfed.shared import hardware
+
+_RUN_ID = _COORDINATOR_ID = 1
+_WAIT_S = 0.25
+
+
+def run_locally(job: Callable[[Link], None], homes: Mapping[str, Path]) -> None:
+    names = dict(enumerate(homes, _COORDINATOR_ID + 1))
+    # Flower builds no message until this process has an identity.
+    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = _RUN_ID, _COORDINATOR_ID, 1
+    pool = ThreadPoolExecutor(hardware.CORES, "site")
+    grid = LocalGrid({node: _context(node, {"home": str(homes[site])}) for node, site in names.items()}, pool)
+    try:
+        with hardware.threads(1):
+            server_app(job, lambda: names)(grid, _context(_COORDINATOR_ID, {}))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        for home in homes.values():
+            client.forget(home)
+
+
+def _context(node: int, config: dict[str, Any]) -> Context:
+    return Context(_RUN_ID, node, config, RecordDict(), {})
+
+
+class LocalGrid(Grid):
+    """Messages hold immutable bytes, so nothing is shared between the two ends."""
+
+    def __init__(self, contexts: Mapping[int, Context], pool: ThreadPoolExecutor) -> None:
+        self._contexts = contexts
+        self._pool = pool
+        self._pending: dict[str, Future[Message]] = {}
+
+    def get_node_ids(self) -> Iterable[int]:
+        return list(self._contexts)
+
+    def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
+        ids = []
+        for message in messages:
+            ids.append(secrets.token_hex(16))
+            message.metadata.__dict__["_message_id"] = ids[-1]
+            context = self._contexts[message.metadata.dst_node_id]
+            self._pending[ids[-1]] = self._pool.submit(client.app, message, context)
+        return ids
+
+    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
+        asked = {self._pending[key]: key for key in message_ids if key in self._pending}
+        return [
+            self._pending.pop(asked[done]).result() for done in wait(asked, _WAIT_S, FIRST_COMPLETED).done
+        ]
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        sent = [self._pending.pop(key) for key in self.push_messages(messages)]
+        return [done.result() for done in wait(sent, timeout).done]
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def set_run(self, run: Any) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Any:
+        return self._run
