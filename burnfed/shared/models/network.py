@@ -37,6 +37,10 @@ class Network(nn.Module):
         """Vary one training example, with its "target", before it is put in a batch."""
         return example
 
+    def augment_batch(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        """Vary a whole training batch, with its "target", on the device."""
+        return batch
+
     def forward(self, batch: Batch) -> Tensor:
         """Logits: photos × classes, or photos × 1 × height × width."""
         raise NotImplementedError
