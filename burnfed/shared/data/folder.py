@@ -31,7 +31,26 @@ class _Entry:
     masks: Masks
 
 
-def read_dataset(path_or_paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Sample]:
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Skipped:
+    file: Path
+    cause: str
+
+
+@dataclass(frozen=True)
+class Scan:
+    samples: list[Sample]
+    skipped: list[Skipped]
+
+
+def scan_dataset(path_or_paths: Folders, skip_bad: bool = False) -> Scan:
+    return Scan(read_dataset(path_or_paths, skip_bad), [])
+
+
+def read_dataset(path_or_paths: Folders, skip_bad: bool = False) -> list[Sample]:
     """The photos of one or several data folders, folder by folder and then by name."""
     given = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
     if not given:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from burnfed.shared.data.outlines import Outline
 from burnfed.shared.data.pictures import file_digest, open_picture
 from burnfed.shared.errors import InputError
 
@@ -18,24 +19,27 @@ _SOLID_SIDE_PX = 5
 class Masks(Mapping[str, np.ndarray]):
     """Task -> H×W bool, for the labelled tasks only. A mask is decoded each time that it is looked up."""
 
-    paths: Mapping[str, Path] = field(default_factory=dict)
+    paths: Mapping[str, Path] = field(default_factory=dict)  # tasks that have a mask picture
+    drawn: Mapping[str, Outline] = field(default_factory=dict)  # the other tasks
 
     def __getitem__(self, task: str) -> np.ndarray:
-        return decode_mask(self.paths[task])
+        return decode_mask(self.paths[task]) if task in self.paths else self.drawn[task].mask
 
     def __contains__(self, task: object) -> bool:
-        return task in self.paths
+        return task in self.paths or task in self.drawn
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.paths)
+        return iter([*self.paths, *self.drawn])
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.paths) + len(self.drawn)
 
     def __repr__(self) -> str:
-        return f"Masks({list(self.paths)})"
+        return f"Masks({list(self)})"
 
     def digest(self, task: str) -> str:
+        if task in self.drawn:
+            return self.drawn[task].digest
         return file_digest(self.paths[task]) if task in self.paths else "unlabelled"
 
 

@@ -1,5 +1,6 @@
 """One photo with its labels. Pixels are decoded on each use and never kept."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Literal
 import numpy as np
 
 from burnfed.shared.data.masks import Masks
+from burnfed.shared.data.outlines import Outline
+from burnfed.shared.data.parts import Part
 from burnfed.shared.data.photos import decode_photo
 
 MASK_TASKS = ("burn", "hand", "palm")
@@ -15,6 +18,19 @@ DEPTHS = ("first", "second", "superficial-partial", "deep-partial", "third")
 PHANTOM_SOURCE = "phantom"
 
 Role = Literal["burn", "hand"]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A part of the burn with its own depth. Regions may overlap, as they were drawn."""
+
+    depth: str
+    outline: Outline = field(repr=False)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """H×W bool, drawn on each use."""
+        return self.outline.mask
 
 
 @dataclass(frozen=True)
@@ -34,6 +50,9 @@ class Sample:
     tbsa: float | None = None
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     masks: Masks = field(default_factory=Masks, hash=False, compare=False)
+    regions: tuple[Region, ...] = ()  # shallowest first; the deepest gives `depth`
+    part: Part | None = None  # the supplied split, if any; the same for a whole group
+    model_made: bool = False  # its labels are a model's draft that someone has confirmed
 
     @property
     def image(self) -> np.ndarray:
@@ -46,4 +65,8 @@ class Sample:
 
     def mask_digest(self, task: str) -> str:
         """A cache key that changes when the task's mask is added, redrawn or removed."""
-        return self.masks.digest(task)
+        digest = self.masks.digest(task)
+        if task != "burn" or not self.regions:
+            return digest
+        regions = [(region.depth, region.outline.digest) for region in self.regions]
+        return hashlib.sha256(f"{digest}{regions}".encode()).hexdigest()
