@@ -7,7 +7,7 @@ from flwr.clientapp import ClientApp
 
 from burnfed.client.exit import Exit
 from burnfed.client.home import Home
-from burnfed.shared.protocol.messages import PAYLOAD_KEY, RECORD_KEY
+from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY
 
 app = ClientApp()
 

@@ -4,10 +4,12 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from burnfed.shared.enrolment import Membership, new_key, private_pem, read_private_key
 from burnfed.shared.errors import InputError
-from burnfed.shared.files import write_json
+from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.records import Record
-from burnfed.shared.study.files import validate
 
 FORMAT_VERSION = 1
 
@@ -17,6 +19,10 @@ class SiteSettings(Record):
     name: str
     data: tuple[Path, ...] = ()
     one_photo_per_patient: bool = False
+    skip_bad: bool = False
+    weights: Path | None = None
+    """Pretrained weights come from this folder, not from the model hub."""
+    membership: Membership | None = None
     simulated: bool = False
     """A simulated site is handed its photos, and shares the researcher's cache."""
 
@@ -29,15 +35,33 @@ class Home:
     def settings_file(self) -> Path:
         return self.folder / "site.json"
 
+    @property
+    def key_file(self) -> Path:
+        return self.folder / "site.key"
+
     def settings(self) -> SiteSettings:
+        file = self.settings_file
+        if not file.exists():
+            raise InputError(f"{self.folder} holds no site. Check --home, or join with an invitation.")
         try:
-            stored = json.loads(self.settings_file.read_bytes())
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.settings_file} is missing or damaged. Check --home.") from error
-        return validate(SiteSettings, stored, self.settings_file)
+            stored = json.loads(file.read_bytes())
+            if stored["format_version"] <= FORMAT_VERSION:
+                return SiteSettings.model_validate(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{file} is damaged. Restore it from a backup.") from error
+        raise InputError(f"{file} was written by a later burnfed. Upgrade burnfed to use it.")
 
     def save_settings(self, settings: SiteSettings) -> None:
         write_json(self.settings_file, settings.model_dump(mode="json"))
+
+    def private_key(self) -> ec.EllipticCurvePrivateKey:
+        """Made on first use. It never leaves this folder."""
+        if not self.key_file.exists():
+            write_atomically(self.key_file, private_pem(new_key()), private=True)
+        try:
+            return read_private_key(self.key_file.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{self.key_file} is damaged. Restore it from a backup.") from error
 
     def study_folder(self, study_id: str) -> Path:
         return self.folder / "studies" / study_id

@@ -7,28 +7,30 @@ from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from burnfed.server.link import Link
-from burnfed.shared.protocol.messages import PAYLOAD_KEY, RECORD_KEY
+from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY
 
 Names = Callable[[], Mapping[int, str]]
 """Gives the federation's members now: each site's name by its Flower node id."""
+Keys = Callable[[str], bytes | None]
 
 _LONGEST_PAUSE_S = 0.05
 
 
-def server_app(job: Callable[[Link], None], names: Names) -> ServerApp:
+def server_app(job: Callable[[Link], None], names: Names, keys: Keys | None = None) -> ServerApp:
     app = ServerApp()
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        job(GridLink(grid, names))
+        job(GridLink(grid, names, keys))
 
     return app
 
 
 class GridLink:
-    def __init__(self, grid: Grid, names: Names) -> None:
+    def __init__(self, grid: Grid, names: Names, keys: Keys | None = None) -> None:
         self._grid = grid
         self._names = names
+        self._keys = keys
 
     def members(self) -> list[str]:
         return sorted(self._names().values())
@@ -37,14 +39,14 @@ class GridLink:
         names = self._names()
         return sorted(names[node] for node in self._grid.get_node_ids() if node in names)
 
+    def enrolled_key(self, site: str) -> bytes | None:
+        return self._keys(site) if self._keys else None
+
     def exchange(self, requests: Mapping[str, bytes], deadline_s: float) -> Iterator[tuple[str, bytes]]:
         """Polls by itself, since Flower's `send_and_receive` waits 3 seconds at a time."""
-        waiting = {}
-        for node, site in self._names().items():
-            if site in requests:
-                content = RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: requests[site]})})
-                message = Message(content, node, MessageType.QUERY, ttl=deadline_s)
-                waiting |= dict.fromkeys(self._grid.push_messages([message]), site)
+        sites = {node: site for node, site in self._names().items() if site in requests}
+        messages = [_query(requests[site], node, deadline_s) for node, site in sites.items()]
+        waiting = dict(zip(self._grid.push_messages(messages), sites.values(), strict=True))
         started = time.monotonic()
         while waiting and (waited_s := time.monotonic() - started) < deadline_s:
             replies = list(self._grid.pull_messages(list(waiting)))
@@ -56,3 +58,8 @@ class GridLink:
                 if sender and reply.has_content():
                     payload = reply.content.config_records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
                     yield sender, payload if isinstance(payload, bytes) else b""
+
+
+def _query(payload: bytes, node: int, deadline_s: float) -> Message:
+    content = RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: payload})})
+    return Message(content, node, MessageType.QUERY, ttl=deadline_s)
