@@ -3,7 +3,7 @@
 import torch
 
 from burnfed.shared import hardware
-from burnfed.shared.models.network import Network
+from burnfed.shared.models.network import Classifier, Network
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.models.weights import Weights, set_weights
 from burnfed.shared.study.classes import ClassSet, class_names
@@ -18,6 +18,8 @@ def build_network(
         network = kind(
             kind.Options(**architecture.options), len(class_names(classes)) if kind.classifies else 1
         )
+    if isinstance(network, Classifier):
+        network.classes = classes
     if weights is not None:
         set_weights(network, weights)
     return network.to(hardware.device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]

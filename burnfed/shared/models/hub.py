@@ -31,5 +31,16 @@ def pretrained_file(timm_name: str) -> Path:
         ) from error
 
 
+def local_file(name: str, advice: str) -> Path:
+    """Weights that the hub does not hold. No other host is ever contacted, so the user brings them."""
+    folder = os.environ.get(FOLDER_VARIABLE)
+    if not folder or not Path(folder, name, WEIGHTS_FILE).is_file():
+        raise InputError(
+            f"The model hub does not hold {name}. Save it as {Path(folder or 'FOLDER', name, WEIGHTS_FILE)} "
+            f"with {FOLDER_VARIABLE}={folder or 'FOLDER'}. {advice}"
+        )
+    return Path(folder, name, WEIGHTS_FILE)
+
+
 def _page(timm_name: str) -> str:
     return f"{WEIGHTS_FILE} from huggingface.co/timm/{timm_name}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,9 +11,13 @@ from torch.nn import functional
 
 from burnfed.shared import hardware
 from burnfed.shared.features.photo import Photo
+from burnfed.shared.models.augmentation import Augmentation, augment
 from burnfed.shared.records import Record
+from burnfed.shared.study.classes import ClassSet
 
 Batch = dict[str, Tensor]
+
+_MAX_DEEP_FEATURE = 128
 
 
 class Network(nn.Module):
@@ -30,6 +34,19 @@ class Network(nn.Module):
         self.options = options
         self.outputs = outputs
 
+    @property
+    def input_pixels(self) -> int:
+        """Pixels in one input image, for a site's policy to cap. 0 for a head: the encoder's size decides."""
+        return getattr(self.options, "size", 0) ** 2
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen BatchNorm keeps its statistics too."""
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
+                module.eval()
+        return self
+
     def load_pretrained(self) -> None:
         """Fetch starting weights. Only the coordinator does; sites are sent them."""
 
@@ -38,8 +55,8 @@ class Network(nn.Module):
         return example
 
     def augment_batch(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        """Vary a whole training batch, with its "target", on the device."""
-        return batch
+        """Vary a training batch, with its "target", on the device, as the option `augmentation` says."""
+        return augment(batch, getattr(self.options, "augmentation", Augmentation()), rng)
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits: photos × classes, or photos × 1 × height × width."""
@@ -93,6 +110,8 @@ class Classifier(Network):
     classifies = True
     uses_wound: ClassVar[bool] = False
     """It sees the burn's outline too, and stands behind the area gate."""
+    classes: ClassSet
+    """Set once it is built."""
 
     def __init__(self, options: Any, outputs: int) -> None:
         super().__init__(options, outputs)
@@ -108,6 +127,20 @@ class Classifier(Network):
     def class_logits(self, photo: Photo, wound: np.ndarray | None) -> np.ndarray:
         return self._predict(self.inputs(photo, wound))[0].cpu().numpy()
 
+    @property
+    def deep_feature_count(self) -> int:
+        """How many features it offers the forest. One that offers any implements `embed`."""
+        return 0
+
+    def embed(self, batch: Batch) -> Tensor:
+        """Photos × `deep_feature_count`."""
+        raise NotImplementedError
+
+    def deep_features(self, photo: Photo) -> np.ndarray:
+        with torch.inference_mode(), self.at_work(), hardware.mixed_precision(self.mixed_precision):
+            features = self.embed(collate([self.inputs(photo, None)]))[0].float()
+        return features.clamp(-_MAX_DEEP_FEATURE, _MAX_DEEP_FEATURE).cpu().numpy()
+
 
 class Standardiser(nn.Module):
     """A network with one of these, and an input named "features", is given their pooled mean and SD."""
@@ -121,11 +154,17 @@ class Standardiser(nn.Module):
         return (features - self.mean) / self.sd
 
 
+def image_of(photo: Photo, height: int, width: int | None = None) -> Tensor:
+    """uint8, 3 × height × width; square without a `width`. With a cache, the photo is decoded only once."""
+    return torch.from_numpy(photo.resized(height, width or height)).permute(2, 0, 1)
+
+
 def collate(examples: Sequence[Batch]) -> Batch:
-    return {
-        name: torch.stack([example[name] for example in examples]).to(hardware.device(), non_blocking=True)
-        for name in examples[0]
-    }
+    batch = {name: torch.stack([example[name] for example in examples]) for name in examples[0]}
+    if hardware.device().type == "cpu":
+        return batch
+    # From pinned memory the copy is queued, so the CPU reads the next batch while the device trains.
+    return {name: part.pin_memory().to(hardware.device(), non_blocking=True) for name, part in batch.items()}
 
 
 def cross_entropy(logits: Tensor, target: Tensor) -> Tensor:

@@ -1,25 +1,35 @@
-"""An end-to-end U-Net, with all weights trained and BatchNorm's statistics averaged."""
+"""Encoder-decoder segmenters from segmentation-models-pytorch, with all their weights trained."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 import segmentation_models_pytorch as smp
-import timm
-import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 from torch import Tensor
 
 from burnfed.shared.features.encoder import normalise
 from burnfed.shared.features.photo import Photo
-from burnfed.shared.models.hub import pretrained_file
-from burnfed.shared.models.network import Batch, Segmenter
-from burnfed.shared.records import Record
-
-_WEIGHTS = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+from burnfed.shared.models.backbones import TIMM_NAMES, Backbone, TuningOptions, load_imagenet
+from burnfed.shared.models.network import Batch, Segmenter, image_of, soft_dice_loss
 
 
-class UNetOptions(Record):
-    backbone: Literal["resnet18", "resnet50"] = "resnet18"
+class EncoderDecoderOptions(TuningOptions):
+    design: Literal["unet", "unet++", "deeplabv3+"] = "unet"
+    backbone: Backbone = "resnet18"
     size: int = Field(384, ge=64, le=2048, multiple_of=32)
+    stages: int = Field(5, ge=4, le=5)
+    """Stages of the backbone that are used."""
+    width: int = Field(256, ge=32, le=512, multiple_of=16)
+    """Channels of the decoder's first block."""
+
+    @model_validator(mode="after")
+    def _backbone_suits_design(self) -> Self:
+        if self.design == "deeplabv3+" and self.backbone.startswith("vgg"):
+            raise ValueError("deeplabv3+ dilates its backbone, which a VGG does not allow; choose another")
+        return self
+
+
+class UNetOptions(EncoderDecoderOptions):
+    loss: Literal["dice", "dice+cross-entropy"] = "dice+cross-entropy"
 
 
 class UNet(Segmenter):
@@ -27,18 +37,32 @@ class UNet(Segmenter):
 
     def __init__(self, options: UNetOptions, outputs: int) -> None:
         super().__init__(options, outputs)
-        self.unet = smp.Unet(f"tu-{options.backbone}", encoder_weights=None, classes=outputs)
+        self.unet = encoder_decoder(options, outputs)
 
     def load_pretrained(self) -> None:
-        name = _WEIGHTS[self.options.backbone]
-        overlay = {"file": str(pretrained_file(name))}
-        source = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, features_only=True)
-        self.unet.encoder.model.load_state_dict(source.state_dict())
+        if self.options.pretrained:
+            load_imagenet(self.unet.encoder.model, self.options.backbone)
 
     def inputs(self, photo: Photo) -> Batch:
-        return {
-            "image": torch.from_numpy(photo.resized(self.options.size, self.options.size)).permute(2, 0, 1)
-        }
+        return {"image": image_of(photo, self.options.size)}
 
     def forward(self, batch: Batch) -> Tensor:
         return self.unet(normalise(batch["image"]))
+
+    def losses(self, logits: Tensor, target: Tensor) -> Tensor:
+        if self.options.loss == "dice":
+            return soft_dice_loss(logits, target)
+        return super().losses(logits, target)
+
+
+def encoder_decoder(options: EncoderDecoderOptions, outputs: int) -> Any:
+    shared = {
+        "encoder_name": f"tu-{TIMM_NAMES[options.backbone]}",
+        "encoder_weights": None,
+        "encoder_depth": options.stages,
+        "classes": outputs,
+    }
+    if options.design == "deeplabv3+":
+        return smp.DeepLabV3Plus(decoder_channels=options.width, **shared)
+    design = smp.Unet if options.design == "unet" else smp.UnetPlusPlus
+    return design(decoder_channels=[options.width >> stage for stage in range(options.stages)], **shared)
