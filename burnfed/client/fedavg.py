@@ -3,6 +3,7 @@
 import numpy as np
 
 from burnfed.client.examples import Examples
+from burnfed.client.local_batchnorm import keep_batchnorm, restore_batchnorm
 from burnfed.client.training import train, validate
 from burnfed.shared.models.weights import AVERAGED, flatten, set_weights
 from burnfed.shared.moments import moments_of
@@ -13,7 +14,7 @@ from burnfed.shared.terms import Values
 
 def answer_round(examples: Examples, question: Round) -> Values:
     holdings, network, task = examples.holdings, examples.network, question.task
-    labelled = holdings.labelled(task, "train")
+    settings, labelled = holdings.study.training(task), holdings.labelled(task, "train")
     held_back = [*holdings.labelled(task, "validation"), *holdings.negatives(task, "validation")]
     # The seed follows the data and not the site's name, so a real site repeats its simulation.
     seed = derive_seed(
@@ -21,6 +22,8 @@ def answer_round(examples: Examples, question: Round) -> Values:
     )
     with network.at_work(seed):
         set_weights(network, question.weights)
+        if settings.strategy.local_batchnorm:
+            restore_batchnorm(network, holdings.folder / task, question.finished)
         validation = validate(examples, held_back)
         values = {
             "validation_photos": len(held_back),
@@ -30,7 +33,9 @@ def answer_round(examples: Examples, question: Round) -> Values:
         }
         if not question.train:
             return values
-        loss = train(examples, holdings.study.training(task), question.learning_rate, seed) if labelled else 0
+        loss = train(examples, settings, question.learning_rate, seed) if labelled else 0
+        if settings.strategy.local_batchnorm:
+            keep_batchnorm(network, holdings.folder / task, question.finished + 1)
         after = flatten(network)
     # A site that joined after the survey may hold more than was pooled then.
     photos = min(len(labelled), question.pooled_photos)

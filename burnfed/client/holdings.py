@@ -1,6 +1,7 @@
 """A site's photos as one study divides them."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from burnfed.shared.data.parts import Part
 from burnfed.shared.data.sample import Sample
@@ -11,7 +12,9 @@ from burnfed.shared.study.settings import Study, Task
 
 
 class Holdings:
-    def __init__(self, samples: Sequence[Sample], study: Study, cache: Cache) -> None:
+    def __init__(self, samples: Sequence[Sample], study: Study, cache: Cache, folder: Path) -> None:
+        """`folder` is where the site keeps its state for this study."""
+        self.folder = folder
         self.study = study
         self.cache = cache
         # In order of content, so that renaming files or folders changes no result.

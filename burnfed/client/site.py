@@ -9,13 +9,16 @@ from burnfed.client.fedavg import answer_moments, answer_round
 from burnfed.client.forest import ForestTable, answer_forest
 from burnfed.client.holdings import Holdings
 from burnfed.client.home import Home
+from burnfed.client.personal import personal_bundle
 from burnfed.client.snapshot import frozen_samples
 from burnfed.client.survey import answer_survey
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.bundle.storage import save_bundle
+from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.warming import warm_cache
+from burnfed.shared.hardware import on_every_core
 from burnfed.shared.models.building import build_network
 from burnfed.shared.protocol.forest import ForestQuestion
 from burnfed.shared.protocol.messages import Request
@@ -42,9 +45,9 @@ class Site:
         self.study = study
         self.settings = home.settings()
         samples = frozen_samples(home, study_id)
-        self.holdings = Holdings(
-            samples, study, Cache(None if self.settings.simulated else home.folder / "cache")
-        )
+        cache = Cache(None if self.settings.simulated else home.folder / "cache")
+        self.holdings = Holdings(samples, study, cache, home.study_folder(study_id))
+        self._table: ForestTable | None = None
         self._model: Model | None = None
         self._examples: tuple[tuple[NetworkTask, str | None], Examples] | None = None
 
@@ -64,9 +67,11 @@ class Site:
             case Round():
                 return answer_round(self._examples_for(question.task, request), question)
             case ForestQuestion():
-                return answer_forest(self._forest_table, question) if len(self._forest_table.rows) else None
+                return answer_forest(self._forest_table(request), question) if self._forest_samples else None
             case Score():
                 model = self._model_of(request)
+                if question.personal:
+                    model = Model(personal_bundle(holdings, model.bundle))
                 outcomes = outcomes_of(model, holdings.parts["test"], holdings.cache)
                 return count(outcomes, cases_of(outcomes, self.study.seed), len(model.class_names))
             case Keep():
@@ -93,16 +98,25 @@ class Site:
         return self._examples[1]
 
     @cached_property
-    def _forest_table(self) -> ForestTable:
+    def _forest_samples(self) -> list[Sample]:
         """The forest chooses no round, so validation patients grow it too."""
-        holdings = self.holdings
-        samples = [*holdings.labelled("forest", "train"), *holdings.labelled("forest", "validation")]
-        return ForestTable(
-            rows=np.array([holdings.photo(sample).forest_features for sample in samples], np.float32),
-            labels=np.array([class_index(self.study.classes, sample.depth) for sample in samples]),
-            contents=[sample.content for sample in samples],
-        )
+        return [*self.holdings.labelled("forest", "train"), *self.holdings.labelled("forest", "validation")]
+
+    def _forest_table(self, request: Request) -> ForestTable:
+        if self._table is None:
+            model, samples, study = self._model_of(request), self._forest_samples, self.study
+
+            def row(sample: Sample) -> np.ndarray:
+                return model.predict(sample, self.holdings.cache).features(study.forest.features)
+
+            labels = np.array([class_index(study.classes, sample.depth) for sample in samples])
+            rows = np.array(list(on_every_core(row, samples)))
+            self._table = ForestTable(rows, labels, [sample.content for sample in samples])
+        return self._table
 
     def _keep(self, bundle: Bundle) -> None:
-        if not self.home.model_folder(self.study_id).exists():
-            save_bundle(bundle, self.home.model_folder(self.study_id))
+        folder = self.home.model_folder(self.study_id)
+        if not folder.exists():
+            save_bundle(bundle, folder)
+        if self.study.personalises and not (folder / "personal").exists():
+            save_bundle(personal_bundle(self.holdings, bundle), folder / "personal")

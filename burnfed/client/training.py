@@ -32,6 +32,8 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
         holdings.negatives(examples.task, "train"),
     )
     optimiser = _optimiser(network, settings, learning_rate)
+    trained = optimiser.param_groups[0]["params"]
+    anchors = [weights.detach().clone() for weights in trained] if settings.strategy.name == "fedprox" else []
     rng = np.random.default_rng(seed)
     losses: list[torch.Tensor] = []
     for _ in range(settings.local_epochs):
@@ -40,11 +42,14 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
             if len(batch["target"]) == 1 and not network.on_encoder:
                 # BatchNorm needs two values of each channel.
                 batch = {name: torch.cat([tensor, tensor]) for name, tensor in batch.items()}
-            loss = network.training_loss(batch)
+            loss = network.training_loss(network.augment_batch(batch, rng))
             optimiser.zero_grad()
             loss.backward()
+            for weights, anchor in zip(trained, anchors, strict=False):
+                if weights.grad is not None:
+                    weights.grad.add_(weights.detach() - anchor, alpha=settings.strategy.proximal_mu)
             if settings.max_gradient_norm:
-                torch.nn.utils.clip_grad_norm_(network.parameters(), settings.max_gradient_norm, foreach=True)
+                torch.nn.utils.clip_grad_norm_(trained, settings.max_gradient_norm, foreach=True)
             warmth = min(1, (len(losses) + 1) / (settings.warmup_steps + 1))
             optimiser.param_groups[0]["lr"] = learning_rate * warmth
             optimiser.step()
@@ -77,4 +82,5 @@ def _optimiser(network: Network, settings: Training, learning_rate: float) -> to
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if settings.optimiser == "sgd":
         return torch.optim.SGD(trained, learning_rate, settings.momentum, weight_decay=settings.weight_decay)
-    return torch.optim.AdamW(trained, learning_rate, weight_decay=settings.weight_decay, fused=True)
+    kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
+    return kind(trained, learning_rate, weight_decay=settings.weight_decay, fused=True)

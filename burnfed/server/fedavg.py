@@ -1,6 +1,5 @@
 """The coordinator's half of FedAvg: average the sites' changes, and keep the round that validates best."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 
 from burnfed.server.federation import Federation
 from burnfed.server.history import Averaging, Curve, RoundLog
+from burnfed.server.strategies import next_weights
 from burnfed.server.survey import Totals
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.errors import BurnfedError
@@ -19,10 +19,10 @@ from burnfed.shared.progress import progress
 from burnfed.shared.protocol.question import Sum
 from burnfed.shared.protocol.stages import InputMoments, Round
 from burnfed.shared.seeds import derive_seed
+from burnfed.shared.study.schedule import learning_rate
 from burnfed.shared.study.settings import NetworkTask, Training
 
 _SMALLEST_SD = 1e-3
-_ROUNDING_SLACK = 1e-4
 
 
 def first_weights(
@@ -54,6 +54,7 @@ def average(
 ) -> tuple[Weights, Curve]:
     """Run the rounds that `state` still lacks. One more request validates the last of them."""
     settings = federation.study.training(state.task)
+    strategy = settings.strategy
     with progress(f"Training {state.task}", settings.rounds, state.finished) as advance:
         while True:
             question = Round(
@@ -61,22 +62,24 @@ def average(
                 finished=state.finished,
                 weights=state.weights,
                 train=state.finished < settings.rounds,
-                learning_rate=learning_rate(settings, state.finished),
+                learning_rate=learning_rate(
+                    settings, state.finished, [entry.validation_loss for entry in state.curve.rounds[1:]]
+                ),
                 pooled_photos=pooled_photos,
             )
-            answer = federation.sum(question, outliner)
+            answer = federation.sum(
+                question,
+                outliner,
+                singly=strategy.needs_single_terms and question.train,
+                share=strategy.site_share,
+            )
             state = _validated(state, answer, federation.left_out)
-            if not question.train:
+            stalled = 0 < settings.early_stopping_rounds <= state.finished - state.curve.best_round
+            if stalled or not question.train:
                 return state.best or state.weights, state.curve
             state = _stepped(state, answer, settings, pooled_photos)
             save(state)
             advance()
-
-
-def learning_rate(settings: Training, finished: int) -> float:
-    """Half a cosine over the rounds."""
-    left = (1 + math.cos(math.pi * min(finished, settings.rounds - 1) / settings.rounds)) / 2
-    return settings.final_learning_rate + (settings.learning_rate - settings.final_learning_rate) * left
 
 
 def _validated(state: Averaging, answer: Sum, left_out: dict[str, str]) -> Averaging:
@@ -107,23 +110,14 @@ def _beats(entry: RoundLog, best: RoundLog) -> bool:
 
 
 def _stepped(state: Averaging, answer: Sum, settings: Training, pooled_photos: int) -> Averaging:
-    photos, before = int(answer["photos"]), state.weights
+    photos = int(answer["photos"])
     if not photos:
         raise BurnfedError(
             f"No site with training photos answered for '{state.task}'. The same command resumes."
         )
-    scale = pooled_photos / photos
-    velocity = (answer["trained"] * scale).astype(np.float32)
-    if state.velocity is not None:
-        velocity += settings.server_momentum * state.velocity
-    variances = before.variances + answer["variances"] * scale
     try:
-        weights = Weights(
-            trained=before.trained + velocity,
-            statistics=(before.statistics + answer["statistics"] * scale).astype(np.float32),
-            variances=np.where(variances > -_ROUNDING_SLACK, np.abs(variances), variances).astype(np.float32),
-            counters=before.counters + np.rint(answer["counters"] * scale).astype(np.int64),
-            frozen=before.frozen,
+        weights, memory = next_weights(
+            settings.strategy, state.weights, answer, pooled_photos, state.memory, state.finished + 1
         )
     except ValueError as error:
         raise BurnfedError(
@@ -136,6 +130,6 @@ def _stepped(state: Averaging, answer: Sum, settings: Training, pooled_photos: i
             "weights": weights,
             "training_loss": float(answer["training_loss"]) / photos,
             "trained_by": answer.sites,
-            "velocity": velocity if settings.server_momentum else None,
+            "memory": memory,
         }
     )

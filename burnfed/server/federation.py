@@ -16,6 +16,7 @@ from burnfed.shared.progress import log
 from burnfed.shared.protocol.messages import EXPLANATIONS, Reply, Request
 from burnfed.shared.protocol.question import Question, Sum
 from burnfed.shared.records import from_bytes, to_bytes
+from burnfed.shared.seeds import derive_seed
 from burnfed.shared.study.settings import Study
 from burnfed.shared.terms import Layout, Term, TermError, check_bounds, to_values, unpack
 
@@ -39,6 +40,7 @@ class Traffic:
 class _Tally:
     layout: Layout
     total: Term
+    terms: dict[str, dict[str, np.ndarray]] | None = None
     counted: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
@@ -57,15 +59,21 @@ class Federation:
         self._sitting_out: dict[str, set[str]] = defaultdict(set)
         self._model_sent: dict[str, str] = {}
 
-    def sum(self, question: Question, model: Bundle | None = None) -> Sum:
-        """Ask every site, and ask again for as long as absent ones could still make up the quorum."""
+    def sum(
+        self, question: Question, model: Bundle | None = None, *, singly: bool = False, share: float = 1
+    ) -> Sum:
+        """Ask a `share` of the sites, and again for as long as absent ones could make up the quorum."""
         give_up_at = None
         while True:
-            tally = self._ask(question, model)
-            needed = self._quorum(question.topic)
+            tally = self._ask(question, model, singly, share)
+            needed = self._quorum(len(tally.counted) + len(tally.left_out), question.topic)
             if len(tally.counted) >= needed:
                 self._report(tally.left_out)
-                return Sum(to_values(tally.layout, tally.total), tuple(sorted(tally.counted)))
+                return Sum(
+                    to_values(tally.layout, tally.total),
+                    tuple(sorted(tally.counted)),
+                    dict(sorted((tally.terms or {}).items())),
+                )
             self._report(tally.left_out)
             absent = {site for site, reason in tally.left_out.items() if reason == SILENT}
             give_up_at = give_up_at or time.monotonic() + self.study.federation.patience_s
@@ -79,9 +87,8 @@ class Federation:
     def _roster(self, topic: str) -> set[str]:
         return (self.expected & set(self.link.members())) - self._sitting_out[topic]
 
-    def _quorum(self, topic: str) -> int:
+    def _quorum(self, sites: int, topic: str) -> int:
         """A lone survivor never makes the model, unless it is the only site with such labels."""
-        sites = len(self._roster(topic))
         if not sites:
             return 0 if self._sitting_out[topic] else 1
         return max(min(2, sites), math.ceil(self.study.federation.quorum * sites))
@@ -93,12 +100,17 @@ class Federation:
                 return True
         return False
 
-    def _ask(self, question: Question, model: Bundle | None) -> _Tally:
+    def _ask(self, question: Question, model: Bundle | None, singly: bool, share: float) -> _Tally:
         online = set(self.link.online())
         self.expected |= online
         roster = self._roster(question.topic)
+        if share < 1:
+            turn = (self.study.seed, question.topic, getattr(question, "finished", 0))
+            drawn = sorted(roster, key=lambda site: derive_seed("sites", *turn, site))
+            roster = set(drawn[: max(2, round(share * len(roster)))])
         layout = question.layout()
         tally = _Tally(layout, np.zeros(sum(part.size for part in layout.values()), np.int64))
+        tally.terms = {} if singly else None
         tally.left_out = dict.fromkeys(roster, SILENT)
         if asked := roster & online:
             request = Request(
@@ -153,6 +165,8 @@ class Federation:
                 tally.left_out[site] = f"its reply does not fit the request: {error}"
                 return True
             tally.total += term
+            if tally.terms is not None:
+                tally.terms[site] = to_values(tally.layout, term)
             tally.counted.append(site)
             if request.question.kind == "round":
                 largest = max(self.traffic.largest_round_upload_bytes, len(payload))

@@ -1,5 +1,7 @@
 """What a study has done so far, in the form that a run resumes from and reports."""
 
+from typing import Any
+
 import numpy as np
 
 from burnfed.server.federation import Traffic
@@ -35,7 +37,7 @@ class Averaging(Record):
     weights: Weights
     training_loss: float | None = None
     trained_by: tuple[str, ...] = ()
-    velocity: np.ndarray | None = None
+    memory: dict[str, np.ndarray] = {}  # noqa: RUF012
     best: Weights | None = None
     curve: Curve = Curve()
 
@@ -46,4 +48,7 @@ class History(Record):
     done: tuple[Task, ...] = ()
     skipped: dict[Task, str] = {}  # noqa: RUF012
     curves: dict[NetworkTask, Curve] = {}  # noqa: RUF012
+    at_home: dict[str, Any] | None = None
+    personalised: dict[str, Any] | None = None
+    """Scores of the global model, and of each site's own version, on the sites' test patients."""
     traffic: Traffic = Traffic()

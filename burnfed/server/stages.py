@@ -10,11 +10,11 @@ from burnfed.server.history import Averaging
 from burnfed.server.survey import Totals, take_survey
 from burnfed.shared.bundle.contents import Bundle, Card
 from burnfed.shared.errors import BurnfedError, InputError
-from burnfed.shared.features.photo import FEATURE_NAMES
 from burnfed.shared.forest.trees import Forest
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.question import Question, Sum
-from burnfed.shared.protocol.stages import Prepare
+from burnfed.shared.protocol.stages import Prepare, Score
+from burnfed.shared.scoring.scores import scores_of
 from burnfed.shared.study.classes import class_names
 from burnfed.shared.study.settings import TASKS, NetworkTask, Task
 
@@ -50,6 +50,8 @@ def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | 
         log.info("Not trained: %s (%s).", task, reason.rstrip("."))
     if not checkpoint.history.done:
         raise NothingToTrain(checkpoint.history.skipped)
+    if federation.study.personalises and checkpoint.history.personalised is None:
+        stages.score_personal_models()
     return stages.model
 
 
@@ -91,16 +93,22 @@ class _Stages:
         photos = totals.tasks[task].photos["train"]
         weights, curve = average(self.federation, state, photos, outliner, self._save)
         self._save(
-            model=model.with_network(task, settings, weights, totals.origin(self.study, task)),
+            model=model.with_network(
+                task, settings, weights, totals.origin(self.study, task, curve.best_round)
+            ),
             done=(*history.done, task),
             curves={**history.curves, task: curve},
         )
 
     def forest(self, totals: Totals) -> None:
-        history = self.checkpoint.history
+        history, blocks = self.checkpoint.history, self.study.forest.features
+        if "network" in blocks and not self.model.names_of(("network",)):
+            return self._save(
+                skipped={**history.skipped, "forest": "no trained depth network gives features"}
+            )
         for _ in range(_FOREST_ATTEMPTS):
             try:
-                model = self.model.with_forest(self._grow(), totals.origin(self.study, "forest"))
+                model = self.model.with_forest(self._grow(), blocks, totals.origin(self.study, "forest"))
                 return self._save(model=model, done=(*history.done, "forest"))
             except TooFewPhotos as error:
                 return self._save(skipped={**history.skipped, "forest": str(error)})
@@ -110,19 +118,25 @@ class _Stages:
 
     def _grow(self) -> Forest:
         """Counts from different sets of sites would contradict each other."""
-        rosters = set()
+        study, rosters = self.study, set()
+        model = self.model.only("depth") if "network" in study.forest.features else self.model.only()
 
         def ask(question: Question) -> Sum:
-            answer = self.federation.sum(question)
+            answer = self.federation.sum(question, model)
             rosters.add(answer.sites)
             if len(rosters) > 1:
                 raise _SitesChanged
             return answer
 
-        study = self.study
-        return select_and_grow(
-            ask, study.forest, len(FEATURE_NAMES), len(class_names(study.classes)), study.seed
-        )
+        features = len(model.names_of(study.forest.features))
+        return select_and_grow(ask, study.forest, features, len(class_names(study.classes)), study.seed)
+
+    def score_personal_models(self) -> None:
+        def scores(personal: bool) -> dict[str, object]:
+            counts = self.federation.sum(Score(classes=self.study.classes, personal=personal), self.model)
+            return scores_of(counts.values, class_names(self.study.classes))
+
+        self._save(at_home=scores(False), personalised=scores(True))
 
     def _starting_model(self, start: Bundle | None) -> Bundle:
         study, digest = self.study, self.federation.encoder_sha256

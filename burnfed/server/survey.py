@@ -23,7 +23,7 @@ class Totals(Record):
     """The study's tasks that cannot be trained, each with the reason."""
     phantoms: bool
 
-    def origin(self, study: Study, task: Task) -> Origin:
+    def origin(self, study: Study, task: Task, kept_round: int = 0) -> Origin:
         amount, parts = self.tasks[task], ("train", "validation") if task == "forest" else ("train",)
         return Origin(
             study=study.name,
@@ -31,6 +31,7 @@ class Totals(Record):
             patients=sum(amount.patients[part] for part in parts),
             photos=sum(amount.photos[part] for part in parts),
             phantoms=self.phantoms,
+            round=kept_round,
             seed=study.seed,
             test_share=study.parts.test_share,
         )

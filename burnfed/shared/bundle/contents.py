@@ -6,7 +6,10 @@ from typing import Self
 
 from pydantic import model_validator
 
+from burnfed.shared.features.blocks import feature_names
+from burnfed.shared.forest.settings import Block
 from burnfed.shared.forest.trees import Forest
+from burnfed.shared.models.building import build_network
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.records import Record, to_bytes
@@ -24,6 +27,8 @@ class Origin(Record):
     phantoms: bool
     seed: int
     test_share: float
+    round: int = 0
+    """The round that was kept."""
 
 
 class Card(Record):
@@ -34,6 +39,7 @@ class Card(Record):
     encoder_sha256: str | None
     """None where no task reads the frozen encoder."""
     networks: dict[NetworkTask, Architecture] = {}  # noqa: RUF012
+    forest_features: tuple[Block, ...] = ()
     trained_on: dict[Task, Origin] = {}  # noqa: RUF012
 
 
@@ -56,9 +62,22 @@ class Bundle(Record):
     def digest(self) -> str:
         return hashlib.sha256(to_bytes(self)).hexdigest()
 
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The features that the forest chose among."""
+        return self.names_of(self.card.forest_features)
+
+    def names_of(self, blocks: tuple[Block, ...]) -> tuple[str, ...]:
+        depth = self.card.networks.get("depth") if "network" in blocks else None
+        network = build_network(depth, self.card.classes) if depth else None
+        return feature_names(blocks, getattr(network, "deep_feature_count", 0))
+
     def with_network(
         self, task: NetworkTask, architecture: Architecture, weights: Weights, origin: Origin
     ) -> "Bundle":
+        if task == "depth" and self.forest and "network" in self.card.forest_features:
+            # The forest was grown on the features of the network that is being replaced.
+            return self.only(*self.weights).with_network(task, architecture, weights, origin)
         # Training settings are a subclass, and are not the model's business.
         bare = Architecture(**{name: getattr(architecture, name) for name in Architecture.model_fields})
         card = self._card(
@@ -67,8 +86,10 @@ class Bundle(Record):
         )
         return Bundle(card=card, weights=_sorted({**self.weights, task: weights}), forest=self.forest)
 
-    def with_forest(self, forest: Forest, origin: Origin) -> "Bundle":
-        card = self._card(trained_on=_sorted({**self.card.trained_on, "forest": origin}))
+    def with_forest(self, forest: Forest, blocks: tuple[Block, ...], origin: Origin) -> "Bundle":
+        card = self._card(
+            forest_features=blocks, trained_on=_sorted({**self.card.trained_on, "forest": origin})
+        )
         return Bundle(card=card, weights=self.weights, forest=forest)
 
     def only(self, *tasks: Task) -> "Bundle":

@@ -1,6 +1,7 @@
 """A trained model at work."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -15,9 +16,11 @@ from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
+from burnfed.shared.features.blocks import photo_features
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.encoder import encoder_digest
 from burnfed.shared.features.photo import WOUND_SIZE, Photo
+from burnfed.shared.forest.settings import Block
 from burnfed.shared.models.building import build_network
 from burnfed.shared.models.network import Classifier, Segmenter
 from burnfed.shared.study.classes import class_names
@@ -90,7 +93,16 @@ class Prediction:
         """The forest's probability for each class."""
         self._require("forest")
         assert self.model.bundle.forest
-        return self.model.bundle.forest.probabilities(self.photo.forest_features[None])[0]
+        return self.model.bundle.forest.probabilities(self.features(self.model.card.forest_features)[None])[0]
+
+    def features(self, blocks: Sequence[Block]) -> np.ndarray:
+        return np.concatenate([self._block(block) for block in blocks], dtype=np.float32)
+
+    def _block(self, block: Block) -> np.ndarray:
+        if block != "network":
+            return photo_features(self.photo, block)
+        self._require("depth")
+        return cast(Classifier, self.model.networks["depth"]).deep_features(self.photo)
 
     @cached_property
     def _margins(self) -> dict[OutlineTask, np.ndarray]:

@@ -14,14 +14,7 @@ from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.features import encoder
 from burnfed.shared.features.cache import Arrays, Cache
-from burnfed.shared.features.colour import COLOUR_NAMES, colour_histograms
-from burnfed.shared.features.gabor import GABOR_NAMES, gabor_responses
 
-FEATURE_NAMES = (
-    *COLOUR_NAMES,
-    *GABOR_NAMES,
-    *(f"deep {token} {channel}" for token in ("class", "patch") for channel in range(encoder.WIDTH)),
-)
 DETAIL_PX_PER_PATCH = 8
 WOUND_SIZE = 224
 
@@ -37,7 +30,7 @@ class Photo:
 
     @cached_property
     def encoded(self) -> Arrays:
-        """`tokens` (rows × columns × channels), a small `image` for detail, `embedding` and `handcrafted`."""
+        """`tokens` (rows × columns × channels), a small `image` for detail, and an `embedding`."""
         return self.cached(self._encoder_settings, self._encode)
 
     @property
@@ -46,10 +39,9 @@ class Photo:
             self.sample.content, (*self._encoder_settings, _REVISION)
         )
 
-    @property
-    def forest_features(self) -> np.ndarray:
-        """In the order of FEATURE_NAMES."""
-        return np.concatenate([self.encoded["handcrafted"], self.encoded["embedding"]])
+    @cached_property
+    def square(self) -> np.ndarray:
+        return self._squash(self.encoder_size, self.encoder_size)
 
     def resized(self, height: int, width: int) -> np.ndarray:
         return self.cached(("image", height, width), lambda: {"image": self._squash(height, width)})["image"]
@@ -71,13 +63,9 @@ class Photo:
         return ("encoded", encoder.encoder_digest(), self.encoder_size, *precision)
 
     def _encode(self) -> Arrays:
-        square = self._squash(self.encoder_size, self.encoder_size)
         detail = self.encoder_size // encoder.PATCH_PX * DETAIL_PX_PER_PATCH
-        return {
-            **encoder.encode(square),
-            "image": cv2.resize(square, (detail, detail), interpolation=cv2.INTER_AREA),
-            "handcrafted": np.concatenate([colour_histograms(square), gabor_responses(square)]),
-        }
+        image = cv2.resize(self.square, (detail, detail), interpolation=cv2.INTER_AREA)
+        return {**encoder.encode(self.square), "image": image}
 
     def _squash(self, height: int, width: int) -> np.ndarray:
         image = Image.fromarray(self.sample.reduced(max(height, width)))

@@ -1,5 +1,7 @@
 """What a study may set about the forest, and the limits that sites hold every question to."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_TREES = 2000
@@ -8,10 +10,13 @@ MAX_BINS = 32
 MAX_CLASSES = 16
 MAX_FEATURES = 16_384
 
+Block = Literal["colour", "gabor", "lbp", "encoder", "network"]
+
 
 class ForestSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    features: tuple[Block, ...] = Field(default=("colour", "gabor", "encoder"), min_length=1, max_length=5)
     ranking_trees: int = Field(default=600, ge=1, le=MAX_TREES)
     trees: int = Field(default=300, ge=1, le=MAX_TREES)
     kept_features: int = Field(default=200, ge=1, le=MAX_FEATURES)

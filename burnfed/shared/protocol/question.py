@@ -1,7 +1,7 @@
 """The base of everything that a coordinator can ask a site."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Sum:
 
     values: dict[str, np.ndarray]
     sites: tuple[str, ...]
+    terms: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    """Each site's own values, only where they were asked for singly."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.values[name]

@@ -107,6 +107,8 @@ class Score(Question):
     """Counts of how the request's model does on the site's test patients."""
 
     kind: Literal["score"] = "score"
+    personal: bool = False
+    """Score the site's own version of that model."""
     classes: ClassSet
 
     def layout(self) -> Layout:

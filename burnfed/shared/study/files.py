@@ -34,7 +34,7 @@ def load_study(
 
 def vary(study: Study, changes: Table) -> Study:
     """The study with some settings changed, given as in a study file."""
-    return validate(Study, _merge(study.model_dump(mode="json"), changes), "The study")
+    return validate(Study, _change_study(study.model_dump(mode="json"), changes), "The study")
 
 
 def recipe_names() -> list[str]:
@@ -74,24 +74,37 @@ def _recipe(name: object) -> Table:
     stem, _, preset = str(name).partition(":")
     table = read_table(_RECIPES / f"{stem}.toml")
     changes = table.pop("presets", {}).get(preset, {})
-    return _merge(_resolve(table), {**changes, "name": name})
+    return _change_study(_resolve(table), {**changes, "name": name})
 
 
 def _resolve(table: Table) -> Table:
     own = {key: value for key, value in table.items() if key != "recipe"}
-    return _merge(_recipe(table["recipe"]) if "recipe" in table else {}, own)
+    return _change_study(_recipe(table["recipe"]) if "recipe" in table else {}, own)
+
+
+def _change_study(base: Table, changes: Table) -> Table:
+    base, changes = dict(base), dict(changes)
+    strategy = changes.pop("strategy", None)
+    for task in TASKS:
+        change = changes.get(task, {})
+        if not isinstance(change, dict):
+            continue
+        if "recipe" in change:
+            base[task] = _recipe(change["recipe"]).get(task, {})
+            changes[task] = {key: value for key, value in change.items() if key != "recipe"}
+        if "model" in change and change["model"] != base.get(task, {}).get("model"):
+            base[task] = {}  # Another model's options and learning rate would not suit this one.
+        if strategy is not None and task in NETWORK_TASKS:
+            # At the top of a study, a strategy is that of every task that does not give its own.
+            base[task] = _merge(base.get(task, {}), {"strategy": strategy})
+    return _merge(base, changes)
 
 
 def _merge(base: Table, changes: Table) -> Table:
     merged = dict(base)
     for key, change in changes.items():
-        below = base.get(key, {})
-        if isinstance(change, dict) and isinstance(below, dict):
-            if key in TASKS and "recipe" in change:
-                change = dict(change)
-                below = _recipe(change.pop("recipe")).get(key, {})
-            if key in TASKS and change.get("model", below.get("model")) != below.get("model"):
-                below = {}  # Another model's options and learning rate would not suit this one.
-            change = _merge(below, change)
-        merged[key] = change
+        below = base.get(key)
+        merged[key] = (
+            _merge(below, change) if isinstance(change, dict) and isinstance(below, dict) else change
+        )
     return merged

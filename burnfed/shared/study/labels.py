@@ -7,7 +7,11 @@ from burnfed.shared.study.settings import Study, Task
 
 
 def part_in(study: Study, sample: Sample) -> Part:
-    return part_of(sample.group, study.seed, study.parts.test_share, study.parts.validation_share)
+    """The part that the data itself gives, or else the one that the study's seed draws."""
+    if sample.part is None or sample.part == "development":
+        test_share = 0 if sample.part else study.parts.test_share
+        return part_of(sample.group, study.seed, test_share, study.parts.validation_share)
+    return sample.part
 
 
 def is_labelled(sample: Sample, task: Task, classes: ClassSet) -> bool:

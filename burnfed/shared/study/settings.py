@@ -8,6 +8,7 @@ from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.records import Record
 from burnfed.shared.study.classes import ClassSet
+from burnfed.shared.study.strategy import Strategy
 
 OutlineTask = Literal["burn", "hand", "palm"]
 NetworkTask = Literal["burn", "hand", "palm", "depth"]
@@ -16,6 +17,8 @@ Task = Literal["burn", "hand", "palm", "depth", "forest"]
 OUTLINE_TASKS: tuple[OutlineTask, ...] = get_args(OutlineTask)
 NETWORK_TASKS: tuple[NetworkTask, ...] = get_args(NetworkTask)
 TASKS: tuple[Task, ...] = get_args(Task)
+
+MIN_LEARNING_RATE = 1e-7
 
 Label = Annotated[str, StringConstraints(max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
@@ -54,19 +57,24 @@ class Training(Architecture):
     rounds: int = Field(20, ge=1, le=10_000)
     local_epochs: int = Field(1, ge=1, le=100)
     batch_size: int = Field(4, ge=1, le=1_000_000)
-    optimiser: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = Field(3e-4, ge=1e-7, le=1)
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: float = Field(3e-4, ge=MIN_LEARNING_RATE, le=1)
     final_learning_rate: float = Field(0, ge=0, le=1)
+    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    plateau_rounds: int = Field(3, ge=1)
+    plateau_factor: float = Field(0.5, gt=0, lt=1)
+    early_stopping_rounds: int = Field(0, ge=0)
+    """Stop once this many rounds have not validated better. 0 never stops early."""
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: float = Field(0.01, ge=0, le=100)
     warmup_steps: int = Field(0, ge=0, le=100_000)
     max_gradient_norm: float = Field(0, ge=0)
     """0 leaves gradients as they are."""
-    server_momentum: float = Field(0, ge=0, lt=1)
     negatives: float = Field(0.25, ge=0, le=10)
     """Negative photos drawn each epoch, for each labelled one."""
     class_balance: float = Field(0, ge=0, le=1)
     """Class weights are the pooled class sizes to the power of minus this."""
+    strategy: Strategy = Strategy()
 
 
 class Parts(Record):
@@ -103,9 +111,17 @@ class Study(Record):
 
     @property
     def needs_encoder(self) -> bool:
-        return any(
-            task == "forest" or network_class(self.training(task).model).on_encoder for task in self.tasks
-        )
+        if "forest" in self.tasks and "encoder" in self.forest.features:
+            return True
+        return any(network_class(self.training(task).model).on_encoder for task in self.network_tasks)
+
+    @property
+    def personalises(self) -> bool:
+        return any(self.training(task).strategy.personalises for task in self.network_tasks)
+
+    @property
+    def network_tasks(self) -> list[NetworkTask]:
+        return [task for task in NETWORK_TASKS if task in self.tasks]
 
     @model_validator(mode="after")
     def _models_suit_their_tasks(self) -> Self:

@@ -1,0 +1,66 @@
+"""From the sites' changes to the next global weights.
+
+Flower's strategies want each site's whole model, which a secure sum never shows. These take the sum in its
+place, and tests hold them to Flower's results.
+"""
+
+import numpy as np
+
+from burnfed.shared.models.weights import Weights
+from burnfed.shared.protocol.question import Sum
+from burnfed.shared.study.strategy import Strategy
+
+Memory = dict[str, np.ndarray]
+"""A server optimiser's state. It is saved with each round."""
+
+_ADAM_BETAS = (0.9, 0.99)
+_ADAM_TAU = 1e-3
+_ROUNDING_SLACK = 1e-4
+
+
+def next_weights(
+    strategy: Strategy, before: Weights, answer: Sum, pooled_photos: int, memory: Memory, round_number: int
+) -> tuple[Weights, Memory]:
+    """Raises ValueError if the result is not finite, or has a negative variance."""
+
+    def change(group: str) -> np.ndarray:
+        return _change(strategy, answer, group, pooled_photos)
+
+    step, memory = _server_step(strategy, change("trained").astype(np.float32), memory, round_number)
+    variances = before.variances + change("variances")
+    weights = Weights(
+        trained=before.trained + step,
+        statistics=(before.statistics + change("statistics")).astype(np.float32),
+        variances=np.where(variances > -_ROUNDING_SLACK, np.abs(variances), variances).astype(np.float32),
+        counters=before.counters + np.rint(change("counters")).astype(np.int64),
+        frozen=before.frozen,
+    )
+    return weights, memory
+
+
+def _change(strategy: Strategy, answer: Sum, group: str, pooled_photos: int) -> np.ndarray:
+    if not strategy.needs_single_terms:
+        return answer[group] * (pooled_photos / int(answer["photos"]))
+    trained = [term for term in answer.terms.values() if term["photos"]]
+    changes = np.sort([term[group] * (pooled_photos / int(term["photos"])) for term in trained], axis=0)
+    dropped = (
+        (len(changes) - 1) // 2 if strategy.name == "median" else int(strategy.trim_share * len(changes))
+    )
+    return changes[dropped : len(changes) - dropped].mean(0)
+
+
+def _server_step(
+    strategy: Strategy, change: np.ndarray, memory: Memory, round_number: int
+) -> tuple[np.ndarray, Memory]:
+    if strategy.name == "fedavgm":
+        velocity = change + strategy.server_momentum * memory.get("velocity", 0)
+        return velocity, {"velocity": velocity}
+    if strategy.name == "fedadam":
+        beta_1, beta_2 = _ADAM_BETAS
+        mean = beta_1 * memory.get("mean", 0) + (1 - beta_1) * change
+        square = beta_2 * memory.get("square", 0) + (1 - beta_2) * change**2
+        # Flower counts this correction from 2, and so do we.
+        correction = (1 - beta_2 ** (round_number + 1)) ** 0.5 / (1 - beta_1 ** (round_number + 1))
+        step = strategy.server_learning_rate * correction * mean / (np.sqrt(square) + _ADAM_TAU)
+        return step, {"mean": mean, "square": square}
+    return change, {}
