@@ -1,5 +1,170 @@
 """The coordinator's commands."""
 
+import json
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
-app = typer.Typer()
+from burnfed.cli import options, server_output
+from burnfed.cli.summary import print_scores
+
+if TYPE_CHECKING:
+    from burnfed.server.deployment.folder import Coordinator
+
+app = typer.Typer(help="Coordinate a federation of real hospitals.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The coordinator's folder.")]
+SiteName = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
+Hosts = Annotated[
+    list[str] | None,
+    typer.Option("--host", metavar="NAME", help="The name or IP address that sites dial. May be repeated."),
+]
+
+
+def _coordinator(folder: Path) -> "Coordinator":
+    from burnfed.server.deployment.folder import Coordinator
+
+    return Coordinator(folder)
+
+
+@app.command()
+def start(
+    folder: Folder,
+    hosts: Hosts = None,
+    port: Annotated[int | None, typer.Option(metavar="N", min=1, max=65535, help="[default: 8443]")] = None,
+    bind: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Listen only on this address.")] = None,
+) -> None:
+    """Run the coordinator. The first start creates DIR, and the options are remembered."""
+    from burnfed.server.deployment.service import serve
+    from burnfed.shared.running import stop_on_signals
+
+    stop_on_signals()
+    coordinator = _coordinator(folder)
+    serve(coordinator, coordinator.amended(hosts or [], port, bind))
+
+
+@app.command()
+def invite(
+    folder: Folder,
+    site: SiteName,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new file for the invitation.")],
+    days: Annotated[float, typer.Option(metavar="N", min=0, max=365, help="How long it can be used.")] = 7,
+) -> None:
+    """Write a one-time invitation for a hospital."""
+    from burnfed.server.deployment.roster import Roster
+
+    invitation = Roster(_coordinator(folder)).invite(site, timedelta(days=days), out)
+    print(f"{out} lets {site} join once, until {invitation.expires:%Y-%m-%d %H:%M} UTC. Send it privately.")
+
+
+@app.command()
+def revoke(folder: Folder, site: SiteName) -> None:
+    """Remove a site or its invitation, even in the midst of a study."""
+    from burnfed.server.deployment.roster import Roster
+    from burnfed.server.deployment.status import tell
+
+    Roster(_coordinator(folder)).revoke(site)
+    tell(_coordinator(folder), "status")
+    print(f"{site} is revoked.")
+
+
+@app.command()
+def renew(folder: Folder, hosts: Hosts = None) -> None:
+    """Issue a new certificate, with any further names. Sites need do nothing."""
+    from burnfed.server.deployment.status import tell
+
+    coordinator = _coordinator(folder)
+    coordinator.settings()
+    settings = coordinator.amended(hosts or [], None, None)
+    coordinator.certificates.renew(settings.hosts)
+    coordinator.save_settings(settings)
+    tell(coordinator, "reload")
+    print(
+        f"The certificate for {', '.join(settings.hosts)} lasts until {coordinator.certificates.expiry():%F}."
+    )
+
+
+@app.command()
+def status(folder: Folder, as_json: options.AsJson = False) -> None:
+    """Show the sites, their state and the round. Fails if the coordinator is not running."""
+    from burnfed.server.deployment import status as live
+    from burnfed.server.deployment.channel import NotRunning
+
+    facts = live.status(_coordinator(folder))
+    print(json.dumps(facts, indent=2) if as_json else server_output.status_text(facts))
+    if not facts["running"]:
+        raise NotRunning(folder)
+
+
+@app.command()
+def history(folder: Folder, as_json: options.AsJson = False) -> None:
+    """List the studies, with their ethics reference, dates, sites, patients and model."""
+    from burnfed.server.deployment.ledger import Ledger
+
+    studies = [entry.model_dump(mode="json") for entry in Ledger(_coordinator(folder)).entries()]
+    print(json.dumps({"studies": studies}, indent=2) if as_json else server_output.history_text(studies))
+
+
+@app.command()
+def survey(
+    folder: Folder,
+    recipe: options.Recipe = None,
+    study: options.StudyFile = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Ask what the sites hold together, who is ready, and which tasks would be skipped."""
+    from burnfed.server.deployment import jobs
+    from burnfed.shared.errors import BurnfedError
+    from burnfed.shared.study.files import load_study
+
+    found = jobs.survey(_coordinator(folder), load_study(recipe, study))
+    facts = {"sites": found.verdicts, "totals": found.totals.model_dump() if found.totals else None}
+    print(json.dumps(facts, indent=2) if as_json else server_output.survey_text(facts))
+    if found.totals is None:
+        raise BurnfedError("Too few sites are ready for this study.")
+
+
+@app.command()
+def train(
+    folder: Folder,
+    out: options.RunFolder,
+    recipe: options.Recipe = None,
+    study: options.StudyFile = None,
+    rounds: options.Rounds = None,
+    seed: options.Seed = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Start from this model, and its seed.")
+    ] = None,
+    test: Annotated[
+        list[Path] | None, typer.Option(metavar="DATA", help="Also test on the coordinator's own photos.")
+    ] = None,
+) -> None:
+    """Run a study on the sites, and write a model and a report. The same command resumes."""
+    from burnfed.server.deployment import training
+    from burnfed.server.deployment.ledger import Ledger
+    from burnfed.shared.bundle.storage import load_bundle
+    from burnfed.shared.study.files import load_study, read_table
+
+    coordinator = _coordinator(folder)
+    settings = load_study(recipe, study, rounds=rounds, seed=seed)
+    model = load_bundle(start) if start else None
+    if model:
+        stated = (read_table(study) if study else {}) | ({} if seed is None else {"seed": seed})
+        settings = training.continuing(settings, model, Ledger(coordinator).made(model.digest), stated)
+    print_scores(training.train(coordinator, settings, out, model, test or ()), out)
+
+
+@app.command()
+def evaluate(
+    folder: Folder,
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...", help="Model folders, or run folders.")],
+    out: options.Out,
+) -> None:
+    """Compare models on the sites' test patients."""
+    from burnfed.server.deployment.comparing import compare
+
+    for number, scored in enumerate(compare(_coordinator(folder), models, out)["models"], 1):
+        print(f"\n{scored['model']}" if number > 1 else scored["model"])
+        print_scores(scored["metrics"], out / str(number))

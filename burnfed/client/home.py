@@ -1,6 +1,5 @@
 """A site's folder. All of its state lives here, so a process may stop or move at any moment."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from burnfed.shared.enrolment import Membership, new_key, private_pem, read_priv
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.records import Record
+from burnfed.shared.running import read_settings
 
 FORMAT_VERSION = 1
 
@@ -43,13 +43,7 @@ class Home:
         file = self.settings_file
         if not file.exists():
             raise InputError(f"{self.folder} holds no site. Check --home, or join with an invitation.")
-        try:
-            stored = json.loads(file.read_bytes())
-            if stored["format_version"] <= FORMAT_VERSION:
-                return SiteSettings.model_validate(stored)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{file} is damaged. Restore it from a backup.") from error
-        raise InputError(f"{file} was written by a later burnfed. Upgrade burnfed to use it.")
+        return read_settings(SiteSettings, file, FORMAT_VERSION)
 
     def save_settings(self, settings: SiteSettings) -> None:
         write_json(self.settings_file, settings.model_dump(mode="json"))
@@ -68,3 +62,8 @@ class Home:
 
     def model_folder(self, study_id: str) -> Path:
         return self.folder / "models" / study_id
+
+    def model_folders(self) -> list[Path]:
+        """In the order in which they arrived."""
+        cards = (self.folder / "models").glob("[!.]*/model.json")
+        return [card.parent for card in sorted(cards, key=lambda card: card.stat().st_mtime_ns)]

@@ -1,17 +1,24 @@
 """The photos and labels that a site had when a study began. Later changes wait for the next study."""
 
+import shutil
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from burnfed.client.home import Home
+from burnfed.client.home import Home, SiteSettings
 from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.freezing import copy_labels
 from burnfed.shared.data.sample import Sample
+from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
 
 _SAMPLES = TypeAdapter(list[Sample])
 _FILE = "photos.json"
+_LABELS = "labels"
+_KEEP_UNUSED_S = 30 * 86_400
 
 
 def save_snapshot(samples: Sequence[Sample], folder: Path) -> None:
@@ -20,6 +27,33 @@ def save_snapshot(samples: Sequence[Sample], folder: Path) -> None:
 
 def frozen_samples(home: Home, study_id: str) -> list[Sample]:
     folder = home.study_folder(study_id)
-    if not (folder / _FILE).exists():
-        save_snapshot(read_dataset(home.settings().data), folder)
+    if (folder / _FILE).exists():
+        (folder / _FILE).touch()
+    else:
+        _clear_old_snapshots(home, folder.parent)
+        save_snapshot(copy_labels(scan(home.settings()), folder / _LABELS), folder)
     return _SAMPLES.validate_json((folder / _FILE).read_bytes())
+
+
+def scan(settings: SiteSettings) -> list[Sample]:
+    """The site's data as it is now. Without patient ids, one patient could both train and test a model."""
+    samples = read_dataset(settings.data, skip_bad=settings.skip_bad)
+    nameless = [sample for sample in samples if not sample.patient]
+    if nameless and not settings.one_photo_per_patient:
+        raise InputError(
+            f"{len(nameless)} of {len(samples)} photos have no patient id, such as {nameless[0].path}. "
+            "Fill in a `patient` column in labels.csv (any code that is the same for one person), "
+            "or, if no patient has two photos, join with --one-photo-per-patient."
+        )
+    return samples
+
+
+def _clear_old_snapshots(home: Home, studies: Path) -> None:
+    """Those of finished studies, and of any that nobody has resumed for a month."""
+    for file in studies.glob(f"*/{_FILE}"):
+        folder = file.parent
+        if home.model_folder(folder.name).exists() or time.time() - file.stat().st_mtime > _KEEP_UNUSED_S:
+            file.unlink()
+            shutil.rmtree(folder / _LABELS, ignore_errors=True)
+            with suppress(OSError):
+                folder.rmdir()

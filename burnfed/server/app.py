@@ -1,7 +1,9 @@
 """The Flower ServerApp, the same under every engine, and the link that it makes of a Flower Grid."""
 
+import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
 from flwr.serverapp import Grid, ServerApp
@@ -26,6 +28,32 @@ def server_app(job: Callable[[Link], None], names: Names, keys: Keys | None = No
     return app
 
 
+class PollingGrid(Grid):
+    """An engine supplies `get_node_ids`, `push_messages` and a `pull_messages` that waits a little."""
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        return list(_replies(self, self.push_messages(messages), math.inf if timeout is None else timeout))
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
+
+    def set_run(self, run: Any) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Any:
+        return self._run
+
+
 class GridLink:
     def __init__(self, grid: Grid, names: Names, keys: Keys | None = None) -> None:
         self._grid = grid
@@ -43,21 +71,27 @@ class GridLink:
         return self._keys(site) if self._keys else None
 
     def exchange(self, requests: Mapping[str, bytes], deadline_s: float) -> Iterator[tuple[str, bytes]]:
-        """Polls by itself, since Flower's `send_and_receive` waits 3 seconds at a time."""
         sites = {node: site for node, site in self._names().items() if site in requests}
         messages = [_query(requests[site], node, deadline_s) for node, site in sites.items()]
-        waiting = dict(zip(self._grid.push_messages(messages), sites.values(), strict=True))
-        started = time.monotonic()
-        while waiting and (waited_s := time.monotonic() - started) < deadline_s:
-            replies = list(self._grid.pull_messages(list(waiting)))
-            if not replies:
-                time.sleep(min(waited_s / 20, _LONGEST_PAUSE_S))
-            while replies:
-                reply = replies.pop()
-                sender = waiting.pop(reply.metadata.reply_to_message_id, None)
-                if sender and reply.has_content():
-                    payload = reply.content.config_records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
-                    yield sender, payload if isinstance(payload, bytes) else b""
+        senders = dict(zip(self._grid.push_messages(messages), sites.values(), strict=True))
+        for reply in _replies(self._grid, senders, deadline_s):
+            if reply.has_content():
+                payload = reply.content.config_records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
+                sender = senders[reply.metadata.reply_to_message_id]
+                yield sender, payload if isinstance(payload, bytes) else b""
+
+
+def _replies(grid: Grid, message_ids: Iterable[str], deadline_s: float) -> Iterator[Message]:
+    """The first reply to each message, as it comes. Flower's own loop waits 3 seconds at a time."""
+    waiting, started = dict.fromkeys(message_ids, True), time.monotonic()
+    while waiting and (waited_s := time.monotonic() - started) < deadline_s:
+        replies = list(grid.pull_messages(list(waiting)))
+        if not replies:
+            time.sleep(min(waited_s / 20, _LONGEST_PAUSE_S))
+        while replies:
+            reply = replies.pop()
+            if waiting.pop(reply.metadata.reply_to_message_id, False):
+                yield reply
 
 
 def _query(payload: bytes, node: int, deadline_s: float) -> Message:

@@ -1,0 +1,1 @@
+"""The coordinator of a real federation: its folder, its one port, and the jobs that it runs."""

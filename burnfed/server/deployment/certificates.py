@@ -1,0 +1,120 @@
+"""The federation's own authority. Sites trust it alone, so the certificate under it can change freely."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from burnfed.shared.enrolment import new_key, private_pem, read_private_key
+from burnfed.shared.errors import InputError
+from burnfed.shared.files import write_atomically
+
+_AUTHORITY_LIFE = timedelta(days=20 * 365)
+_LIFE = timedelta(days=365)
+_RENEW_WITHIN = timedelta(days=30)
+# A site whose clock is behind should hear about its clock, not about a certificate.
+_BACKDATED = timedelta(days=2)
+_AUTHORITY = "burnfed federation authority"
+
+
+@dataclass(frozen=True)
+class Certificates:
+    """Each file holds a key with its certificate, so the two change as one."""
+
+    folder: Path
+
+    @property
+    def authority_file(self) -> Path:
+        return self.folder / "authority.pem"
+
+    @property
+    def server_file(self) -> Path:
+        return self.folder / "server.pem"
+
+    def authority_pem(self) -> str:
+        return self._authority()[1].public_bytes(serialization.Encoding.PEM).decode()
+
+    def expiry(self) -> datetime:
+        return x509.load_pem_x509_certificate(self.server_file.read_bytes()).not_valid_after_utc
+
+    def create_authority(self) -> None:
+        key = new_key()
+        unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
+        usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
+        draft = (
+            _draft(_AUTHORITY, key, _AUTHORITY_LIFE)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(
+                x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, **usage), True
+            )
+        )
+        _save(self.authority_file, key, draft, key)
+
+    def renew(self, hosts: Sequence[str], life: timedelta = _LIFE) -> None:
+        key = new_key()
+        draft = (
+            _draft("burnfed coordinator", key, life)
+            .add_extension(_alternative_names(hosts), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
+        )
+        _save(self.server_file, key, draft, self._authority()[0])
+
+    def renew_if_due(self, hosts: Sequence[str]) -> None:
+        try:
+            current = x509.load_pem_x509_certificate(self.server_file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return self.renew(hosts)
+        names = current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        if names != _alternative_names(hosts) or self.expiry() - datetime.now(UTC) < _RENEW_WITHIN:
+            self.renew(hosts)
+        return None
+
+    def _authority(self) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate]:
+        try:
+            pem = self.authority_file.read_bytes()
+            return read_private_key(pem), x509.load_pem_x509_certificate(pem)
+        except (FileNotFoundError, ValueError) as error:
+            raise InputError(
+                f"{self.authority_file} is missing or damaged. Restore it from a backup, "
+                "or start in a new folder and invite every site again."
+            ) from error
+
+
+def _draft(subject: str, key: ec.EllipticCurvePrivateKey, life: timedelta) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return x509.CertificateBuilder(
+        issuer_name=x509.Name.from_rfc4514_string(f"CN={_AUTHORITY}"),
+        subject_name=x509.Name.from_rfc4514_string(f"CN={subject}"),
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=(now - _BACKDATED).replace(tzinfo=None),
+        not_valid_after=(now + life).replace(tzinfo=None),
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _save(
+    file: Path,
+    key: ec.EllipticCurvePrivateKey,
+    draft: x509.CertificateBuilder,
+    signer: ec.EllipticCurvePrivateKey,
+) -> None:
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    certificate = draft.add_extension(issuer, critical=False).sign(signer, hashes.SHA256())
+    write_atomically(
+        file, private_pem(key) + certificate.public_bytes(serialization.Encoding.PEM), private=True
+    )
+
+
+def _alternative_names(hosts: Sequence[str]) -> x509.SubjectAlternativeName:
+    def name(host: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            return x509.DNSName(host)
+
+    return x509.SubjectAlternativeName(map(name, hosts))

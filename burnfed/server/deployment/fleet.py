@@ -1,0 +1,151 @@
+"""The part of Flower's Fleet API that a site needs, answered by Flower's own handlers.
+
+Around them: an idle site's call is held until there is work, a lost request is handed out again, and a site
+can do nothing but answer the request that it was sent.
+"""
+
+import asyncio
+import secrets
+import time
+from base64 import b64encode
+from collections.abc import Callable
+from typing import Any
+
+from flwr.app import Message, RecordDict
+from flwr.common.serde_utils import metadata_to_proto
+from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2
+from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
+from flwr.superlink.routers.fleet.node_auth import authenticate_node
+from flwr.superlink.servicer.fleet import fleet_handlers
+from google.protobuf.message import DecodeError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from burnfed.server.deployment.superlink import Node, SuperLink, Upload
+from burnfed.shared.protocol.wire import MAX_CHUNKS, POLL_S
+
+
+def caller_of(link: SuperLink, http: Request) -> Node:
+    """Whom the call claims to be from. A stranger is refused before its body is read."""
+    claimed = http.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER)
+    for node in link.nodes.values():
+        if b64encode(node.public_key).decode() == claimed:
+            return node
+    raise HTTPException(401)
+
+
+async def answer_call(link: SuperLink, node: Node, name: str, http: Request, body: bytes) -> bytes:
+    kind, handle = CALLS[name]
+    try:
+        call = http.state.protobuf_request = kind.FromString(body)
+    except DecodeError as error:
+        raise HTTPException(400) from error
+    http.app.state.linkstate_factory = link.factory
+    authenticate_node(http)
+    link.extend_grace(node)
+    node.heard_at = time.monotonic()
+    if handle is _pull_messages and not await _hold(link, node, http):
+        return b""
+    return handle(link, node, call).SerializeToString()
+
+
+async def _hold(link: SuperLink, node: Node, http: Request) -> bool:
+    """Wait for work. False if the site hangs up first."""
+    node.called.clear()
+    if node.request and not node.answered and not _expired(node.request):
+        return True
+    waits = called, hung_up = asyncio.create_task(node.called.wait()), asyncio.ensure_future(http.receive())
+    node.polls += 1
+    try:
+        await asyncio.wait(waits, timeout=min(POLL_S, link.grace_s * 2 / 3), return_when="FIRST_COMPLETED")
+        gone = hung_up.done()
+    finally:
+        node.polls -= 1
+        called.cancel()
+        hung_up.cancel()
+    link.extend_grace(node)
+    node.heard_at = None if gone else time.monotonic()
+    return not gone
+
+
+def _expired(request: Message) -> bool:
+    return request.metadata.created_at + request.metadata.ttl <= time.time()
+
+
+def _activate(link: SuperLink, node: Node, call: Any) -> Any:
+    """Flower would refuse a restarted site for as long as its last process is listed as online."""
+    if node.request and node.request.metadata.delivered_at:
+        node.restarts += 1
+    return fleet_pb2.ActivateNodeResponse(node_id=node.id)
+
+
+def _heartbeat(link: SuperLink, node: Node, call: Any) -> Any:
+    return heartbeat_pb2.SendNodeHeartbeatResponse(success=True)
+
+
+def _pull_messages(link: SuperLink, node: Node, call: Any) -> Any:
+    """A site asks only when it is idle, so a request that it has not answered was lost."""
+    if node.request and not node.answered:
+        node.request.metadata.delivered_at = ""
+    return fleet_handlers.pull_messages(call, link.state, link.state.object_store)
+
+
+def _pull_object(link: SuperLink, node: Node, call: Any) -> Any:
+    call.run_id = link.run_id
+    sent = link.state.object_store.get_object_tree(node.request.metadata.message_id) if node.request else None
+    if sent is None or all(chunk.object_id != call.object_id for chunk in sent.children):
+        return message_pb2.PullObjectResponse(object_found=False)
+    return fleet_handlers.pull_object(call, link.state)
+
+
+def _push_messages(link: SuperLink, node: Node, call: Any) -> Any:
+    if len(call.messages_list) != 1 or len(call.message_object_trees) != 1:
+        raise HTTPException(400)
+    reply, tree, request = call.messages_list[0], call.message_object_trees[0], node.request
+    if len(tree.children) > MAX_CHUNKS:
+        raise HTTPException(413)
+    if any(chunk.children or not _is_digest(chunk.object_id) for chunk in tree.children):
+        raise HTTPException(400)
+    if not request or node.answered or reply.metadata.reply_to_message_id != request.metadata.message_id:
+        return fleet_pb2.PushMessagesResponse()
+    link.drop_upload(node)
+    # Flower believes a message's envelope, by which one site could pose as another, or as the coordinator.
+    reply.metadata.CopyFrom(metadata_to_proto(Message(RecordDict(), reply_to=request).metadata))
+    reply.metadata.message_id = tree.object_id = secrets.token_hex(32)
+    try:
+        response = fleet_handlers.push_messages(call, link.state)
+    except (ValueError, TypeError) as error:
+        raise HTTPException(400) from error
+    chunk_ids = [chunk.object_id for chunk in tree.children]
+    missing = set(response.objects_to_push) - {tree.object_id}
+    node.upload = Upload(tree.object_id, response.session_id, chunk_ids, missing)
+    if node.answered:
+        link.replied.set()
+    return response
+
+
+def _push_object(link: SuperLink, node: Node, call: Any) -> Any:
+    upload = node.upload
+    if upload is None or call.object_id not in upload.missing:
+        return message_pb2.PushObjectResponse(stored=False)
+    call.run_id, call.session_id = link.run_id, upload.session_id
+    response = fleet_handlers.push_object(call, link.state)
+    if response.stored:
+        upload.missing.remove(call.object_id)
+    if node.answered:
+        link.replied.set()
+    return response
+
+
+def _is_digest(text: str) -> bool:
+    return len(text) == 64 and not text.strip("0123456789abcdef")
+
+
+CALLS: dict[str, tuple[Any, Callable[[SuperLink, Node, Any], Any]]] = {
+    "activate-node": (fleet_pb2.ActivateNodeRequest, _activate),
+    "send-node-heartbeat": (heartbeat_pb2.SendNodeHeartbeatRequest, _heartbeat),
+    "pull-messages": (fleet_pb2.PullMessagesRequest, _pull_messages),
+    "pull-object": (message_pb2.PullObjectRequest, _pull_object),
+    "push-messages": (fleet_pb2.PushMessagesRequest, _push_messages),
+    "push-object": (message_pb2.PushObjectRequest, _push_object),
+}

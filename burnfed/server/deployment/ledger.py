@@ -1,0 +1,55 @@
+"""The coordinator's record of its studies. It holds totals, and nothing about one site's data."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import AwareDatetime, BaseModel
+
+from burnfed.server.deployment.folder import FORMAT_VERSION, Coordinator
+from burnfed.shared.files import write_json
+from burnfed.shared.running import read_settings
+
+
+class Entry(BaseModel):
+    format_version: int = FORMAT_VERSION
+    id: str
+    name: str
+    ethics: str
+    run: Path
+    started: AwareDatetime
+    finished: AwareDatetime | None = None
+    sites: tuple[str, ...] = ()
+    patients: dict[str, int] = {}
+    """By task, over all sites and parts."""
+    model_sha256: str | None = None
+    started_from: str | None = None
+    owed_to: tuple[str, ...] = ()
+    """Sites that took part, and do not have the finished model yet."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class Ledger:
+    def __init__(self, coordinator: Coordinator) -> None:
+        coordinator.settings()
+        self._folder = coordinator.folder / "studies"
+
+    def entries(self) -> list[Entry]:
+        entries = [read_settings(Entry, file, FORMAT_VERSION) for file in self._folder.glob("*.json")]
+        return sorted(entries, key=lambda entry: (entry.started, entry.id))
+
+    def find(self, study_id: str) -> Entry | None:
+        return next((entry for entry in self.entries() if entry.id == study_id), None)
+
+    def made(self, model_sha256: str) -> bool:
+        """Whether this federation trained the model."""
+        return any(entry.model_sha256 == model_sha256 for entry in self.entries())
+
+    def save(self, entry: Entry) -> None:
+        write_json(self._folder / f"{entry.id}.json", entry.model_dump(mode="json"))
+
+    def parcel_file(self, study_id: str) -> Path:
+        """Where a finished model waits for the sites that it is owed to."""
+        return self._folder / f"{study_id}.owed"

@@ -1,0 +1,110 @@
+"""`burnfed server train`: a study on real sites, into the same run folder as a simulation's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from burnfed.server.checkpoint import Checkpoint
+from burnfed.server.deployment.channel import Channel
+from burnfed.server.deployment.delivery import deliver
+from burnfed.server.deployment.folder import Coordinator
+from burnfed.server.deployment.jobs import Convene, run_job
+from burnfed.server.deployment.ledger import Entry, Ledger, now
+from burnfed.server.evaluation import evaluate_samples
+from burnfed.server.results import Results, write_results
+from burnfed.server.run import Run, open_run
+from burnfed.server.stages import train_study
+from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.bundle.model import Model
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.errors import InputError
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.progress import log
+from burnfed.shared.protocol.stages import Score
+from burnfed.shared.scoring.counts import Counts
+from burnfed.shared.study.files import vary
+from burnfed.shared.study.settings import Study
+
+
+def train(
+    coordinator: Coordinator, study: Study, out: Path, start: Bundle | None = None, test: Sequence[Path] = ()
+) -> dict[str, Any]:
+    """Write the run folder `out`, or resume it, and return its metrics."""
+    ledger = Ledger(coordinator)
+    with Channel(coordinator):
+        pass  # It is running, so nothing is written in vain.
+    samples = read_dataset(test) if test else []
+    inputs = coordinator.certificates.authority_pem() + (start.digest if start else "")
+    with open_run(out, study, inputs) as run:
+        checkpoint = Checkpoint(run.progress)
+        model, counts = run_job(
+            coordinator,
+            study.name,
+            lambda convene: _train_and_score(convene, ledger, study, run, checkpoint, start),
+            awaited=checkpoint.history.sites,
+        )
+        central = (
+            evaluate_samples(Model(model), samples, Cache(), study.seed, study.subgroups) if test else None
+        )
+        return write_results(out, Results(model, central, counts, study=study, history=checkpoint.history))
+
+
+def continuing(study: Study, start: Bundle, ours: bool, stated: dict[str, Any]) -> Study:
+    """The study, with test patients that `start` never trained on. `stated` is what the user set.
+
+    A patient's part follows from the seed, and a smaller test share only takes patients out of the test part.
+    """
+    origins = start.card.trained_on.values()
+    seeds = {origin.seed for origin in origins}
+    if "seed" not in stated and len(seeds) == 1:
+        study = vary(study, {"seed": min(seeds)})
+    share = min((origin.test_share for origin in origins), default=1)
+    if ours and "test_share" not in stated.get("parts", {}):
+        study = vary(study, {"parts": {"test_share": min(share, study.parts.test_share)}})
+    if not ours:
+        log.warning(
+            "This federation did not train the starting model. If it has seen the sites' patients, "
+            "the test scores will be too good."
+        )
+    elif seeds != {study.seed} or study.parts.test_share > share:
+        raise InputError(
+            f"The starting model has trained on patients that this study would test on. Use its seed "
+            f"({min(seeds)}) and a test share of at most {share:g}, or start afresh."
+        )
+    return study
+
+
+def _train_and_score(
+    convene: Convene, ledger: Ledger, study: Study, run: Run, checkpoint: Checkpoint, start: Bundle | None
+) -> tuple[Bundle, Counts]:
+    entry = ledger.find(run.study_id) or Entry(
+        id=run.study_id,
+        name=study.name,
+        ethics=study.ethics,
+        run=run.folder.absolute(),
+        started=now(),
+        started_from=start.digest if start else None,
+    )
+    ledger.save(entry)
+    federation = convene(study, run.study_id)
+    if absent := set(federation.link.members()) - set(federation.link.online()):
+        log.warning("Offline, and free to join in later: %s.", ", ".join(sorted(absent)))
+    try:
+        model = train_study(federation, checkpoint, start)
+    finally:
+        entry = _with_totals(entry, checkpoint)
+        ledger.save(entry)
+    run.save_model(model)
+    scored = federation.sum(Score(classes=study.classes), model)
+    if missing := federation.expected - set(scored.sites):
+        log.warning("The scores lack the test patients of %s.", ", ".join(sorted(missing)))
+    done = {"finished": now(), "model_sha256": model.digest, "owed_to": entry.sites}
+    deliver(federation.link, ledger, entry.model_copy(update=done), study, model)
+    return model, scored.values
+
+
+def _with_totals(entry: Entry, checkpoint: Checkpoint) -> Entry:
+    history = checkpoint.history
+    tasks = history.totals.tasks.items() if history.totals else ()
+    patients = {task: sum(amount.patients.values()) for task, amount in tasks if task in history.done}
+    return entry.model_copy(update={"sites": history.sites, "patients": patients})
