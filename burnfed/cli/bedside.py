@@ -1,5 +1,154 @@
 """Commands for a clinician."""
 
+import json
+import os
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
+from typer import Argument, Option
+
+import burnfed
+from burnfed.cli import options
+from burnfed.cli.bedside_text import print_assessment, print_fluids
+from burnfed.shared.assessment.conditions import Conditions
+from burnfed.shared.clinical import NOTICE
+from burnfed.shared.clinical.fluids import Childhood, plan_fluids
+from burnfed.shared.errors import BurnfedError, InputError
+from burnfed.shared.files import write_atomically
 
 app = typer.Typer()
+
+_EACH = "Once for all photos, or once for each."
+
+ChildYears = Annotated[float, Option(metavar="YEARS", min=0, help="A child is younger than this...")]
+ChildKg = Annotated[float, Option(metavar="KG", min=0, help="...and lighter than this.")]
+
+
+@app.command()
+def assess(
+    model: options.ModelFolder,
+    photos: Annotated[list[Path], Argument(metavar="PHOTO...", help="One patient's burns.")],
+    hand: Annotated[
+        Path | None, Option(metavar="PHOTO", help="The patient's open hand, palm side up.")
+    ] = None,
+    distance: Annotated[list[float] | None, Option(metavar="CM", help=f"Camera to burn. {_EACH}")] = None,
+    hand_distance: Annotated[float | None, Option(metavar="CM", help="Camera to hand.")] = None,
+    same_distance: Annotated[
+        bool, Option("--same-distance", help="Burn and hand were equally far from the camera.")
+    ] = False,
+    hand_in_photo: Annotated[bool, Option("--hand-in-photo", help="The hand lies beside each burn.")] = False,
+    palm: Annotated[bool, Option("--palm", help="Use the palm (0.5%), not the whole hand (0.8%).")] = False,
+    marker_cm: Annotated[
+        float | None, Option(metavar="CM", help="The side of the marker that lies beside each burn.")
+    ] = None,
+    height: Annotated[float | None, Option(metavar="CM", help="Needed with a marker.")] = None,
+    weight: Annotated[float | None, Option(metavar="KG", help="Needed with a marker.")] = None,
+    age: Annotated[float | None, Option(metavar="YEARS", help="For the regions' shares.")] = None,
+    region: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"Such as left-forearm-front. {_EACH}")
+    ] = None,
+    circumference: Annotated[
+        list[float] | None, Option(metavar="CM", help=f"Of the limb at the burn; 0 for no limb. {_EACH}")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Outline burns, judge their depth, and estimate %TBSA with an interval."""
+    stated: dict[str, Any] = {
+        "distance_cm": distance or None,
+        "hand_distance_cm": hand_distance,
+        "same_distance": same_distance,
+        "hand_in_photo": hand_in_photo,
+        "palm": palm,
+        "marker_cm": marker_cm,
+        "height_cm": height,
+        "weight_kg": weight,
+        "age_years": age,
+        "region": region or None,
+        "circumference_cm": circumference or None,
+    }
+    # A slip is refused before the model takes seconds to load.
+    Conditions(**stated).method(len(photos), hand is not None)
+    assessment = burnfed.load_model(model).assess(photos, hand, **stated)
+    if as_json:
+        print(json.dumps(assessment.to_json(), indent=2))
+    else:
+        print_assessment(assessment)
+
+
+@app.command()
+def fluids(
+    tbsa: Annotated[
+        float, Option(metavar="PERCENT", help="As you have confirmed it, without first-degree burns.")
+    ],
+    weight: Annotated[float, Option(metavar="KG")],
+    age: Annotated[float, Option(metavar="YEARS")],
+    hours: Annotated[float, Option(metavar="SINCE_INJURY", help="Hours since the injury.")],
+    given: Annotated[float, Option(metavar="ML", help="Resuscitation fluid given so far.")] = 0,
+    formula: Annotated[
+        str | None, Option(metavar="NAME", help="An adult's main formula: aba or parkland.  [default: aba]")
+    ] = None,
+    child_under_years: ChildYears = Childhood.under_years,
+    child_under_kg: ChildKg = Childhood.under_kg,
+    as_json: options.AsJson = False,
+) -> None:
+    """Starting estimates of fluid and energy, each with its source."""
+    plan = plan_fluids(tbsa, weight, age, hours, given, formula, Childhood(child_under_years, child_under_kg))
+    if as_json:
+        print(json.dumps({**asdict(plan.schedules[0]), **asdict(plan), "notice": NOTICE}, indent=2))
+    else:
+        print_fluids(plan)
+
+
+@app.command()
+def ui(
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Model folders, or run folders.")],
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="The data folder that corrected cases may be saved to.")
+    ] = None,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a password in BURNFED_UI_PASSWORD.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=1, max=65_535)] = 7860,
+    certificate: Annotated[
+        Path | None, Option(metavar="FILE", exists=True, help="Serve HTTPS: a PEM certificate with its key.")
+    ] = None,
+    child_under_years: ChildYears = Childhood.under_years,
+    child_under_kg: ChildKg = Childhood.under_kg,
+) -> None:
+    """Serve the bedside page: assess, correct, confirm and print."""
+    if find_spec("gradio") is None:
+        raise BurnfedError('The page needs Gradio. In burnfed\'s folder, run: pip install ".[ui]"')
+    from burnfed.client.bedside.serving import Address, serve
+
+    address = Address(host, port, os.environ.get("BURNFED_UI_PASSWORD"), certificate)
+    serve(models, address, data, Childhood(child_under_years, child_under_kg))
+
+
+@app.command()
+def draft(
+    model: options.ModelFolder,
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder of photos.")],
+    out: options.Out,
+) -> None:
+    """Draft outlines to correct in LabelMe, least certain first."""
+    from burnfed.client.drafts import write_drafts
+
+    written = write_drafts(model, data, out)
+    print(f"{out}: {written} drafts, least certain first. Each trains once you tick 'confirmed' in LabelMe.")
+
+
+@app.command()
+def marker(
+    out: Annotated[Path, Option(metavar="FILE", help="A new PDF file.")],
+    marker_cm: Annotated[float, Option(metavar="CM", help="The black square's side.")] = 5,
+) -> None:
+    """Write the scale marker, to print on A4 or Letter."""
+    from burnfed.shared.assessment.marker import marker_page
+
+    if out.exists() or out.suffix.lower() != ".pdf":
+        raise InputError(f"{out} exists, or does not end in .pdf. Choose another --out.")
+    write_atomically(out, marker_page(marker_cm))
+    print(f"{out}: print it at 100%, and assess with --marker-cm {marker_cm:g}")

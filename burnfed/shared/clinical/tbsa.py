@@ -10,7 +10,7 @@ from burnfed.shared.errors import InputError
 HAND_PERCENT = 0.8
 PALM_PERCENT = 0.5
 
-_RULES = {"hand": HAND_PERCENT, "palm": PALM_PERCENT}
+RULES = {"hand": HAND_PERCENT, "palm": PALM_PERCENT}
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 
 
@@ -27,14 +27,14 @@ class View:
 
 def percent_tbsa(burns: Sequence[View], reference: View, rule: Literal["hand", "palm"] = "hand") -> float:
     """The sum over one case's photos, each of a distinct burn, taken as flat and square-on."""
-    if rule not in _RULES:
+    if rule not in RULES:
         raise InputError(f"There is no rule of {rule!r}. Choose 'hand' or 'palm'.")
     if not burns:
         raise InputError("The case has no burn photo. Add one.")
     _check_comparable([*burns, reference])
     if reference.pixels == 0:
         raise InputError(f"No {rule} was found. Photograph the patient's whole open hand, palm side up.")
-    total = _RULES[rule] * math.fsum(map(_relative_area, burns)) / _relative_area(reference)
+    total = RULES[rule] * math.fsum(map(_relative_area, burns)) / _relative_area(reference)
     if total > 100:
         raise InputError(
             f"The burns add up to {total:.1f}% of the body, which is more than all of it. "

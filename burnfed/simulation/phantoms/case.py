@@ -75,7 +75,7 @@ def shoot_burn(case: Case, number: int) -> Shot:
     if case.curved:
         surface = Cylinder(max(3.5, half_width_cm / math.radians(rng.uniform(40, 55 if case.tilted else 60))))
     tilt_deg = rng.uniform(20, 30 if case.curved else 45) if case.tilted else 0
-    scene = _frame(rng, case.hospital, edge_cm, surface, tilt_deg)
+    scene = frame(rng, case.hospital, edge_cm, surface, tilt_deg)
     body = paint_body(rng, case.skin, surface, (half_length_cm, half_width_cm))
     return Shot(scene, render(rng, scene, [body, burn], case.hospital.draw_look(rng)))
 
@@ -83,11 +83,11 @@ def shoot_burn(case: Case, number: int) -> Shot:
 def shoot_hand(case: Case) -> Shot:
     rng = np.random.default_rng(derive_seed("phantom hand", case.name))
     hand = paint_hand(rng, case.skin, HAND_PERCENT / 100 * case.body_cm2)
-    scene = _frame(rng, case.hospital, hand.edge_cm("hand"), Flat(), 0)
+    scene = frame(rng, case.hospital, hand.edge_cm("hand"), Flat(), 0)
     return Shot(scene, render(rng, scene, [hand], case.hospital.draw_look(rng)))
 
 
-def _frame(
+def frame(
     rng: Generator,
     hospital: Hospital,
     edge_cm: tuple[np.ndarray, np.ndarray],

@@ -34,6 +34,14 @@ def write_phantoms(out: Path, cases: int, seed: int = 0, sites: int = 4) -> None
         ) from error
 
 
+def save_photo(shot: Shot, path: Path) -> Path:
+    """As a JPEG that records its focal length."""
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = shot.scene.camera.focal_35mm
+    Image.fromarray(shot.photo.image).save(path, quality=90, exif=exif)
+    return path
+
+
 def _write_cases(folder: Path, cases: int, seed: int, sites: int) -> list[_Row]:
     rows: list[_Row] = []
     pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
@@ -54,9 +62,7 @@ def _write_case(folder: Path, case: Case) -> list[_Row]:
     shots = {f"{case.name}-burn{n + 1}": shoot_burn(case, n) for n in range(len(case.burn_percents))}
     shots[f"{case.name}-hand"] = shoot_hand(case)
     for stem, shot in shots.items():
-        exif = Image.Exif()
-        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = shot.scene.camera.focal_35mm
-        Image.fromarray(shot.photo.image).save(folder / "images" / f"{stem}.jpg", quality=90, exif=exif)
+        save_photo(shot, folder / "images" / f"{stem}.jpg")
         for name, mask in shot.photo.masks.items():
             Image.fromarray(mask).save(folder / _MASK_FOLDERS[name] / f"{stem}.png")
     return [_row(f"{stem}.jpg", case, shot) for stem, shot in shots.items()]

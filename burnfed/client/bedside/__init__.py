@@ -1,0 +1,1 @@
+"""The bedside page. It needs the `ui` extra."""

@@ -1,0 +1,86 @@
+"""A visit together with the page's form: the figures that follow from both."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from burnfed.client.bedside.visit import Upload, Viewing, Visit
+from burnfed.shared.assessment.conditions import Conditions
+from burnfed.shared.assessment.measure import measure
+from burnfed.shared.assessment.result import Assessment
+from burnfed.shared.assessment.sighting import Sighting
+from burnfed.shared.clinical.fluids import Childhood, FluidPlan, plan_fluids
+from burnfed.shared.errors import InputError
+
+
+@dataclass(frozen=True)
+class Review:
+    visit: Visit
+    viewing: Viewing
+    form: dict[str, Any]
+    """By field. A burn photo's own fields end in its place, as in "region-0"."""
+
+    def sightings(self, upload: Upload) -> list[Sighting]:
+        """What the page shows of an upload: its burn, its hand, or both."""
+        if upload.refusal:
+            return []
+        tasks = [] if upload.is_hand else ["burn"]
+        if upload.is_hand or self.viewing.scale == "hand-in-photo":
+            tasks.append(self.viewing.rule)
+        return [upload.pictures[task].seen for task in tasks]
+
+    @cached_property
+    def outcome(self) -> Assessment | str:
+        """The figures, or the reason why there are none."""
+        try:
+            return self._measure()
+        except InputError as error:
+            return str(error)
+
+    @property
+    def assessment(self) -> Assessment | None:
+        return self.outcome if isinstance(self.outcome, Assessment) else None
+
+    def fluids(self, childhood: Childhood) -> FluidPlan:
+        needed = {"tbsa": "%TBSA", "weight": "weight", "age": "age", "hours": "hours since the injury"}
+        if missing := [words for name, words in needed.items() if self.form[name] is None]:
+            raise InputError(f"Fluids need the {', the '.join(missing)}.")
+        tbsa, weight_kg, age_years, hours = (self.form[name] for name in needed)
+        return plan_fluids(tbsa, weight_kg, age_years, hours, self.form["given"] or 0, childhood=childhood)
+
+    def _measure(self) -> Assessment:
+        uploads, scale = self.visit.uploads(self.viewing), self.viewing.scale
+        if refusals := [upload.refusal for upload in uploads if upload.refusal]:
+            raise InputError(" ".join(refusals))
+        if not self.visit.burns:
+            raise InputError("Add a photo of each burn.")
+        if scale == "hand-photo" and self.visit.hand is None:
+            raise InputError("Add a photo of the patient's open hand, palm side up.")
+        if scale == "marker" and self.form["marker"] is None:
+            raise InputError("Give the side of the marker's black square.")
+        seen = [sighting for upload in uploads for sighting in self.sightings(upload)]
+        burns = [
+            replace(burn, stated_depth=depth or None)
+            for burn, depth in zip([s for s in seen if s.task == "burn"], self._each("depth"), strict=True)
+        ]
+        hands = [sighting for sighting in seen if sighting.task != "burn"]
+        return measure(self.viewing.model.card, burns, hands, self._conditions())
+
+    def _conditions(self) -> Conditions:
+        form, scale = self.form, self.viewing.scale
+        return Conditions(
+            distance_cm=self._each("distance"),
+            hand_distance_cm=form["hand-distance"] if scale == "hand-photo" else None,
+            same_distance=scale == "hand-photo" and form["same-distance"],
+            hand_in_photo=scale == "hand-in-photo",
+            palm=self.viewing.rule == "palm",
+            marker_cm=form["marker"] if scale == "marker" else None,
+            height_cm=form["height"],
+            weight_kg=form["weight"],
+            age_years=form["age"],
+            region=self._each("region"),
+            circumference_cm=self._each("circumference"),
+        )
+
+    def _each(self, name: str) -> list[Any]:
+        return [self.form[f"{name}-{place}"] for place in self.visit.burns]

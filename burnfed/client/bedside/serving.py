@@ -1,0 +1,104 @@
+"""Serving the page: to this machine alone unless there is a password, and contacting nobody."""
+
+import hmac
+import ipaddress
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from burnfed.shared.clinical.fluids import Childhood
+from burnfed.shared.errors import InputError
+from burnfed.shared.progress import log
+
+_LEAST_PASSWORD_LENGTH = 12
+_MAX_UPLOAD = "200mb"
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+    password: str | None = None
+    certificate: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not self.is_loopback and len(self.password or "") < _LEAST_PASSWORD_LENGTH:
+            raise InputError(
+                f"Other machines can reach {self.host!r}, so the page needs a password. "
+                f"Set BURNFED_UI_PASSWORD to one of {_LEAST_PASSWORD_LENGTH} characters or more."
+            )
+
+    @property
+    def is_loopback(self) -> bool:
+        with suppress(ValueError):
+            return ipaddress.ip_address(self.host).is_loopback
+        return self.host == "localhost"
+
+    def admits(self, _user: str, password: str) -> bool:
+        return hmac.compare_digest(password.encode(), (self.password or "").encode())
+
+
+def serve(model_folders: Sequence[Path], address: Address, data: Path | None, childhood: Childhood) -> None:
+    """Until the process is interrupted or terminated."""
+    if data is not None and not data.is_dir():
+        raise InputError(f"{data} is not a folder. Give the site's data folder, or create an empty one.")
+    if not address.is_loopback and not address.certificate:
+        log.warning("Photos and the password will cross the network unencrypted. Give --certificate.")
+    with tempfile.TemporaryDirectory(prefix="burnfed-", ignore_cleanup_errors=True) as uploads:
+        # Gradio reads its settings as it is imported. Some would open a tunnel, or serve other folders.
+        for name in [name for name in os.environ if name.startswith("GRADIO_")]:
+            del os.environ[name]
+        os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
+        _launch(model_folders, address, data, childhood)
+
+
+def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, childhood: Childhood) -> None:
+    import gradio as gr
+
+    from burnfed.client.bedside.layout import asset
+    from burnfed.client.bedside.page import Page
+    from burnfed.shared.bundle.model import load_model
+
+    names = [folder.resolve().name for folder in model_folders]
+    if len(set(names)) < len(names):
+        names = list(map(str, model_folders))
+    page = Page(dict(zip(names, map(load_model, model_folders), strict=True)), data, childhood)
+    try:
+        _, url, _ = page.blocks.launch(
+            server_name=f"[{address.host}]" if ":" in address.host else address.host,
+            server_port=address.port,
+            auth=address.admits if address.password else None,
+            auth_message="Enter your name, and this unit's password.",
+            ssl_certfile=str(address.certificate) if address.certificate else None,
+            ssl_keyfile=str(address.certificate) if address.certificate else None,
+            ssl_verify=False,  # It concerns only Gradio's call to itself as it starts.
+            share=False,
+            run_history=False,
+            enable_monitoring=False,
+            ssr_mode=False,
+            footer_links=[],
+            max_file_size=_MAX_UPLOAD,
+            theme=gr.themes.Base("teal", font=["system-ui", "sans-serif"], font_mono=["monospace"]).set(
+                button_primary_background_fill="*primary_700", body_text_color_subdued="*neutral_500"
+            ),
+            css=asset("page.css"),
+            head=f"<script>{asset('printing.js')}</script>",
+            quiet=True,
+            prevent_thread_lock=True,
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot serve on {address.host}, port {address.port}. Choose another --host or --port."
+        ) from error
+    stopped = threading.Event()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: stopped.set())
+    print(f"The page is at {url} until you press Ctrl-C.", flush=True)
+    while not stopped.wait(0.2):  # Windows does not interrupt an endless wait.
+        pass
+    page.blocks.close(verbose=False)

@@ -1,0 +1,131 @@
+"""One patient's photos and the clinician's corrections, held in memory only."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from burnfed.shared.assessment.sighting import Sighting, see_burn, see_hand, see_hand_beside
+from burnfed.shared.bundle.model import Model
+from burnfed.shared.errors import InputError
+from burnfed.shared.hardware import on_every_core
+from burnfed.shared.records import Record
+from burnfed.shared.study.settings import OutlineTask
+
+MAX_BURN_PHOTOS = 12
+
+
+class Stroke(Record):
+    """Positions are shares of the photo's width and height, and the radius is a share of its width."""
+
+    points: list[tuple[float, float]] = Field(min_length=1, max_length=20_000)
+    radius: float = Field(gt=0, le=1)
+    erase: bool
+
+
+@dataclass(frozen=True)
+class Viewing:
+    """The choices that decide what the model sees."""
+
+    model: Model
+    scale: str
+    rule: OutlineTask
+
+
+@dataclass
+class Picture:
+    """A sighting, with the states that Undo returns to."""
+
+    history: list[Sighting]
+
+    @property
+    def seen(self) -> Sighting:
+        return self.history[-1]
+
+    def brush(self, stroke: Stroke) -> None:
+        height, width = self.seen.pixels.shape[:2]
+        before = self.seen.outline
+        outline = np.zeros((height, width), np.uint8) if before is None else before.astype(np.uint8)
+        points = np.rint(np.clip(stroke.points, -1, 2) * (width, height) - 0.5).astype(np.int32)
+        thickness = max(1, round(2 * stroke.radius * width))
+        # The first point is repeated, so that a tap leaves a dot.
+        cv2.polylines(outline, [np.vstack([points[:1], points])], False, (int(not stroke.erase),), thickness)
+        self.history.append(replace(self.seen, outline=outline > 0, corrected=True))
+
+    def undo(self) -> None:
+        del self.history[max(len(self.history) - 1, 1) :]
+
+
+@dataclass
+class Upload:
+    name: str
+    content: bytes
+    is_hand: bool
+    pictures: dict[str, Picture] = field(default_factory=dict)
+    """By task: "burn", and "hand" or "palm"."""
+    refusal: str = ""
+    viewing: Viewing | None = None
+
+    def look(self, viewing: Viewing) -> None:
+        """A clinician's corrections outlast a change of model or scale."""
+        if viewing == self.viewing:
+            return
+        self.viewing, self.refusal = viewing, ""
+        with self._on_disk() as path:
+            try:
+                for seen in self._sightings(viewing, path):
+                    history, known = [seen], self.pictures.get(seen.task)
+                    if known and known.seen.corrected:
+                        history.append(replace(seen, outline=known.seen.outline, corrected=True))
+                    self.pictures[seen.task] = Picture(history)
+            except InputError as error:
+                self.refusal = str(error).replace(str(path), path.name)
+
+    def _sightings(self, viewing: Viewing, path: Path) -> Iterator[Sighting]:
+        if self.is_hand:
+            yield see_hand(viewing.model, path, viewing.rule)
+            return
+        yield (burn := see_burn(viewing.model, path, with_marker=viewing.scale == "marker"))
+        if viewing.scale == "hand-in-photo":
+            yield see_hand_beside(viewing.model, burn, viewing.rule)
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="burnfed-") as folder:
+            path = Path(folder, self.name)
+            path.write_bytes(self.content)
+            yield path
+
+
+@dataclass
+class Visit:
+    burns: dict[int, Upload] = field(default_factory=dict)
+    """By their place on the page, which a photo keeps when another is removed."""
+    hand: Upload | None = None
+
+    def take(self, paths: list[Path], is_hand: bool) -> None:
+        """Read the uploaded files, and delete them."""
+        uploads = [Upload(path.name, path.read_bytes(), is_hand) for path in dict.fromkeys(paths)]
+        for path in paths:
+            path.unlink(missing_ok=True)
+        if is_hand:
+            self.hand = uploads[-1]
+            return
+        free = [place for place in range(MAX_BURN_PHOTOS) if place not in self.burns]
+        if len(uploads) > len(free):
+            raise InputError(
+                f"The page holds {MAX_BURN_PHOTOS} burn photos at most, so these were not added."
+            )
+        self.burns = dict(sorted({**self.burns, **dict(zip(free, uploads, strict=False))}.items()))
+
+    def uploads(self, viewing: Viewing) -> list[Upload]:
+        """Those that the chosen scale uses."""
+        return [*self.burns.values(), *([self.hand] if self.hand and viewing.scale == "hand-photo" else [])]
+
+    def look(self, viewing: Viewing) -> None:
+        list(on_every_core(lambda upload: upload.look(viewing), self.uploads(viewing)))

@@ -1,0 +1,87 @@
+"""A site's half of calibration. Test patients take no part in it."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from burnfed.client.holdings import Holdings
+from burnfed.shared.bundle.calibration import EMBEDDING_LENGTH, direction, doubt, tempered, unsure_share
+from burnfed.shared.bundle.model import Model
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.hardware import on_every_core
+from burnfed.shared.protocol.calibration import (
+    MAX_LOG_LOSS,
+    MAX_SQUARED_ERROR,
+    TEMPERATURES,
+    CalibrationQuestion,
+    ValidationErrors,
+)
+from burnfed.shared.study.classes import class_index
+from burnfed.shared.study.settings import EncoderSettings, NetworkTask
+from burnfed.shared.terms import Values
+
+_MAX_LOG_RATIO = math.log(10)
+
+
+def answer_calibration(holdings: Holdings, model: Model, question: CalibrationQuestion) -> Values:
+    layout = question.layout()
+    values = {name: np.zeros(field.shape) for name, field in layout.items()}
+
+    def total(name: str, shares: object) -> np.ndarray:
+        return layout[name].snap(np.asarray(shares)).sum(0)
+
+    for row, task in enumerate(question.tasks):
+        directions = _directions(holdings, task, question.encoder)
+        if not isinstance(question, ValidationErrors):
+            values["totals"][row] = total("totals", directions)
+            continue
+        # Each photo is compared with the others, as a new one will be.
+        others = question.totals[row] - directions
+        cosines = (directions * others).sum(1) / np.linalg.norm(others, axis=1).clip(1e-3)
+        errors = _errors_by_patient(holdings, model, task)
+        values["photos"][row], values["patients"][row] = len(cosines), len(errors)
+        values["cosines"][row] = total("cosines", cosines)
+        values["squared_cosines"][row] = total("squared_cosines", cosines**2)
+        if task == "depth":
+            values["depth_losses"] += total("depth_losses", errors)
+        else:
+            values["squared_area_errors"][row] = total("squared_area_errors", errors)
+    return values
+
+
+def _directions(holdings: Holdings, task: NetworkTask, encoder: EncoderSettings) -> np.ndarray:
+    """A photo with an empty mask shows something other than the task's subject."""
+    samples = [
+        sample
+        for sample in [*holdings.labelled(task, "train"), *holdings.labelled(task, "validation")]
+        if task == "depth" or holdings.photo(sample).mask(task, 224, 224).any()
+    ]
+    rows = on_every_core(lambda sample: direction(holdings.photo(sample), encoder), samples)
+    return np.array(list(rows)).reshape(-1, EMBEDDING_LENGTH)
+
+
+def _errors_by_patient(holdings: Holdings, model: Model, task: NetworkTask) -> list[np.ndarray]:
+    def error(sample: Sample) -> np.ndarray | float | None:
+        """None where the model finds nothing, since the bedside then has no figure to qualify."""
+        prediction = model.predict(sample, holdings.cache)
+        if task == "depth":
+            if prediction.depth is None:
+                return None
+            true = class_index(model.card.classes, sample.depth)
+            chances = tempered(prediction.depth, TEMPERATURES[:, None])[:, true]
+            return -np.log(chances.clip(math.exp(-MAX_LOG_LOSS)))
+        found, labelled = prediction.outline(task).mean(), sample.masks[task].mean()
+        if not found:
+            return None
+        log_ratio = min(abs(math.log(found / labelled)), _MAX_LOG_RATIO) if labelled else _MAX_LOG_RATIO
+        unsure = unsure_share(prediction.margins(task))
+        return min((log_ratio / doubt(unsure, found)) ** 2, MAX_SQUARED_ERROR)
+
+    # An outline that began as a model's draft would flatter the model.
+    samples = [sample for sample in holdings.labelled(task, "validation") if not sample.model_made]
+    by_patient = defaultdict(list)
+    for sample, value in zip(samples, on_every_core(error, samples), strict=True):
+        if value is not None:
+            by_patient[sample.group].append(value)
+    return [np.mean(errors, axis=0) for errors in by_patient.values()]

@@ -1,0 +1,91 @@
+"""Drafts of the outlines that a folder lacks, as a new data folder to correct in LabelMe."""
+
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from burnfed.shared.assessment.sighting import is_familiar
+from burnfed.shared.bundle.calibration import doubt, unsure_share
+from burnfed.shared.bundle.model import Model, load_model
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.labelme_writing import MODEL_MADE, labelme_document, training_place
+from burnfed.shared.data.sample import DEPTHS, Sample
+from burnfed.shared.errors import InputError
+from burnfed.shared.files import new_folder, require_unused, write_json
+from burnfed.shared.hardware import on_every_core
+from burnfed.shared.progress import log, progress
+from burnfed.shared.study.settings import OutlineTask
+
+
+@dataclass(frozen=True)
+class _Draft:
+    sample: Sample
+    doubt: float
+    document: dict[str, Any]
+
+
+def write_drafts(model_folder: Path, data: Path, out: Path) -> int:
+    """Copy each photo with no outline to `out`, numbered by doubt, with its draft. `data` is only read."""
+    require_unused(out)
+    if out.resolve().is_relative_to(data.resolve()):
+        raise InputError(
+            f"{out} lies inside {data}, where drafts would mix with labels. Choose another --out."
+        )
+    model, samples = load_model(model_folder), read_dataset(data)
+    wanting = [sample for sample in samples if not sample.masks and _tasks(model, sample)]
+    # Once confirmed, a draft of a test photo would train.
+    waiting = list({sample.content: sample for sample in wanting if sample.part != "test"}.values())
+    if left_out := len(samples) - len(waiting):
+        log.info(
+            "Left out %d photos: outlined already, for testing, copies, or not the model's task.", left_out
+        )
+    if not waiting:
+        raise InputError(f"{data} has no photo that lacks an outline which this model draws.")
+    drafts = []
+    with progress("Drafting outlines", len(waiting)) as advance:
+        for draft in on_every_core(lambda sample: _draft(model, sample), waiting):
+            drafts.append(draft)
+            advance()
+    drafts.sort(key=lambda draft: (-draft.doubt, draft.sample.content))
+    with new_folder(out) as folder:
+        for rank, draft in enumerate(drafts, 1):
+            photo = training_place(folder) / f"{rank:0{len(str(len(drafts)))}}-{draft.sample.path.name}"
+            write_json(photo.with_suffix(".json"), {**draft.document, "imagePath": photo.name})
+            shutil.copyfile(draft.sample.path, photo)
+    return len(drafts)
+
+
+def _tasks(model: Model, sample: Sample) -> list[OutlineTask]:
+    wanted: list[OutlineTask] = ["hand", "palm"] if sample.role == "hand" else ["burn"]
+    return [task for task in wanted if task in model.tasks]
+
+
+def _draft(model: Model, sample: Sample) -> _Draft:
+    prediction, tasks, depth = model.predict(sample), _tasks(model, sample), sample.depth
+    outlines = {task: prediction.outline(task) for task in tasks}
+    margins = prediction.margins(tasks[0])
+    found = float((margins > 0).mean())
+    if (
+        depth is None
+        and found
+        and "burn" in tasks
+        and "depth" in model.tasks
+        and prediction.depth is not None
+    ):
+        likeliest = model.class_names[prediction.depth.argmax()]
+        depth = likeliest if likeliest in DEPTHS else None
+    document = labelme_document(
+        sample.path.name,
+        sample.size,
+        outlines,  # type: ignore[arg-type]
+        depth=depth,
+        flags={MODEL_MADE: True},
+        patient=sample.patient,
+        case=sample.case,
+        role=sample.role,
+        distance_cm=sample.distance_cm,
+    )
+    is_lost = not found or not is_familiar(prediction, tasks[0])
+    return _Draft(sample, math.inf if is_lost else doubt(unsure_share(margins), found), document)

@@ -1,0 +1,1 @@
+"""From a patient's photos to outlines, depth and %TBSA, each with its interval and its assumptions."""

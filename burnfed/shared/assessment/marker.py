@@ -1,0 +1,107 @@
+"""The printable ArUco marker: drawing it, finding it, and the plane that it lies in."""
+
+import io
+from contextlib import suppress
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from burnfed.shared.assessment.plane import Plane
+from burnfed.shared.clinical.body import require_plausible
+from burnfed.shared.errors import InputError
+
+CELLS = 6
+"""Across the black square. One more cell of white surrounds it."""
+UNIT_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+
+_DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
+_LEAST_SIDE_PX = 30
+_PAGE_CM, _PAGE_PX_PER_CM = (21, 29.7), 240
+
+
+def marker_picture(cell_px: int, number: int = 0) -> np.ndarray:
+    black_square = cv2.aruco.generateImageMarker(_DICTIONARY, number, CELLS * cell_px)
+    return np.pad(black_square, cell_px, constant_values=255)
+
+
+def marker_page(side_cm: float) -> bytes:
+    """An A4 page, as PDF."""
+    require_plausible("marker's side", side_cm)
+    page = Image.new("1", [round(cm * _PAGE_PX_PER_CM) for cm in _PAGE_CM], 1)  # type: ignore[arg-type]
+    card = Image.fromarray(marker_picture(round(side_cm / CELLS * _PAGE_PX_PER_CM)))
+    left, top = (page.width - card.width) // 2, 7 * _PAGE_PX_PER_CM
+    page.paste(card, (left, top))
+    draw = ImageDraw.Draw(page)
+    draw.rectangle((left, top, left + card.width, top + card.height), outline=0, width=2)
+    text = (
+        f"burnfed scale marker: {side_cm:g} cm\n\n"
+        f"Print at 100%, and check that the black square's side measures {side_cm:g} cm.\n"
+        "Cut along the thin line, and stick it on stiff card.\n"
+        "Lay it beside the burn, level with the burn's surface. Use it for one patient only."
+    )
+    draw.text((2 * _PAGE_PX_PER_CM,) * 2, text, 0, ImageFont.load_default(100), spacing=50)
+    page.save(file := io.BytesIO(), "PDF", resolution=_PAGE_PX_PER_CM * 2.54)
+    return file.getvalue()
+
+
+def find_marker(pixels: np.ndarray) -> np.ndarray:
+    """The black square's corners (4 × 2), clockwise from its top left."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    found, numbers, _ = cv2.aruco.ArucoDetector(_DICTIONARY).detectMarkers(grey)
+    if len(found) != 1:
+        raise InputError(
+            f"{len(found) or 'No'} markers were found. Show exactly one, whole, sharp and free of glare."
+        )
+    corners = found[0].reshape(4, 2)
+    if side_px(corners) < _LEAST_SIDE_PX:
+        raise InputError("The marker is too small in the photo to measure. Move closer, or print it larger.")
+    return _sharpened(grey, corners, int(numbers.flat[0]))
+
+
+def side_px(corners: np.ndarray) -> float:
+    return cv2.arcLength(corners.astype(np.float32), True) / 4
+
+
+def card_corners(corners: np.ndarray) -> np.ndarray:
+    """The corners of the marker's white surround."""
+    return _through(_homography(UNIT_SQUARE, corners), UNIT_SQUARE * (CELLS + 2) / CELLS)
+
+
+def marker_plane(corners: np.ndarray, side_cm: float, camera: np.ndarray, trust_camera: bool) -> Plane:
+    """A known camera leaves six unknowns in place of eight, which steadies the plane far from the marker."""
+    square = np.hstack([UNIT_SQUARE * side_cm, np.zeros((4, 1))])
+    corners = corners.astype(np.float64)
+    _, turn, shift = cv2.solvePnP(square, corners, camera, None, flags=cv2.SOLVEPNP_IPPE)
+    turn, shift = cv2.solvePnPRefineLM(square, corners, camera, None, turn, shift)
+    rotation = cv2.Rodrigues(turn)[0]
+    to_px = camera @ np.column_stack([rotation[:, :2], shift.ravel()])
+    # A photo that was cropped keeps a focal length that no longer fits it.
+    misfit = np.abs(_through(to_px, square[:, :2]) - corners).max() / side_px(corners)
+    if not trust_camera or misfit > 0.005:
+        to_px = _homography(square[:, :2], corners)
+    eye = -rotation.T @ shift.ravel()
+    return Plane(np.linalg.inv(to_px), eye[:2], abs(float(eye[2])))
+
+
+def _sharpened(grey: np.ndarray, corners: np.ndarray, number: int) -> np.ndarray:
+    """Align the whole pattern. Four corners, each half a pixel off, would tip the plane by degrees."""
+    cell_px = 2 * max(4, round(side_px(corners) / CELLS / 2))
+    pattern = marker_picture(cell_px, number)[cell_px // 2 : -cell_px // 2, cell_px // 2 : -cell_px // 2]
+    own = UNIT_SQUARE * CELLS * cell_px + (len(pattern) - 1) / 2
+    left, top, width, height = cv2.boundingRect(card_corners(corners).clip(0).astype(np.float32))
+    near, origin = grey[top : top + height, left : left + width], np.array([left, top])
+    warp = _homography(own, corners - origin).astype(np.float32)
+    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-6)
+    with suppress(cv2.error):
+        _, warp = cv2.findTransformECC(pattern, near, warp, cv2.MOTION_HOMOGRAPHY, until, None, 3)
+        return _through(warp, own) + origin
+    raise InputError("The marker is blurred, bent or partly hidden. Take the photo again.")
+
+
+def _homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return cv2.getPerspectiveTransform(source.astype(np.float32), target.astype(np.float32))
+
+
+def _through(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return cv2.perspectiveTransform(points[None].astype(np.float64), homography)[0]

@@ -1,0 +1,159 @@
+"""From what was seen in a patient's photos to the figures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from burnfed.shared.assessment import errors
+from burnfed.shared.assessment.conditions import Conditions, Placing
+from burnfed.shared.assessment.limb import unwrap
+from burnfed.shared.assessment.result import Assessment, Interval, Wound
+from burnfed.shared.assessment.scales import Reading, by_hand, by_marker
+from burnfed.shared.assessment.sighting import Sighting, about
+from burnfed.shared.assessment.totals import with_totals
+from burnfed.shared.bundle.contents import Card
+from burnfed.shared.clinical.regions import LIMBS
+from burnfed.shared.errors import InputError
+from burnfed.shared.study.classes import class_names
+
+_UNSEEN_SHARE = 0.01
+"""Of a photo: a burn this small may be missed."""
+
+
+def measure(
+    card: Card, burns: Sequence[Sighting], hands: Sequence[Sighting], conditions: Conditions
+) -> Assessment:
+    """`hands` has the hand's own photo, or the hand in each burn's photo, or nothing."""
+    method = conditions.method(len(burns), bool(hands) and not conditions.hand_in_photo)
+    placings = conditions.placings(len(burns))
+    if len({burn.sample.content for burn in burns}) < len(burns):
+        raise InputError("One burn photo is given twice, and would be counted twice. Give it once.")
+    wounds = [_wound(card, burn, placing) for burn, placing in zip(burns, placings, strict=True)]
+    assumptions, warnings = _about_depth(card), _about_model(card, [*burns, *hands])
+    if method is None:
+        warnings.append("There is no %TBSA, since nothing gives a scale. Add the patient's hand or a marker.")
+    elif "burn" not in card.networks:
+        raise InputError("This model draws no burn outlines, so it cannot give a %TBSA. Choose another.")
+    for index, (burn, placing) in enumerate(zip(burns, placings, strict=True) if method else ()):
+        hand = hands[index % len(hands)] if hands else None
+        reading, interval = _read(card, burn, hand, placing, conditions)
+        wounds[index] = replace(wounds[index], tbsa=reading.percent, interval=interval)
+        assumptions += reading.assumptions
+        warnings += reading.warnings
+    depths = [name for name in class_names(card.classes) if any(wound.depth == name for wound in wounds)]
+    found = Assessment(
+        tuple(wounds),
+        depths[-1] if depths else None,
+        tuple(dict.fromkeys(assumptions)),
+        tuple(dict.fromkeys(warnings)),
+    )
+    return (
+        with_totals(found, [placing.region for placing in placings], conditions.age_years)
+        if method
+        else found
+    )
+
+
+def likeliest_depth(card: Card, burn: Sighting) -> str | None:
+    if burn.probabilities is None or (burn.outline is not None and not burn.share):
+        return None
+    return class_names(card.classes)[burn.probabilities.argmax()]
+
+
+def _wound(card: Card, burn: Sighting, placing: Placing) -> Wound:
+    depth, probabilities = burn.stated_depth or likeliest_depth(card, burn), None
+    if depth and not burn.stated_depth and burn.probabilities is not None and card.calibration.depth:
+        calibrated = card.calibration.depth.apply(burn.probabilities).tolist()
+        probabilities = dict(zip(class_names(card.classes), calibrated, strict=True))
+    region = str(placing.region) if placing.region else None
+    return Wound(burn.sample.path.name, burn.outline, depth, probabilities, bool(burn.stated_depth), region)
+
+
+def _read(
+    card: Card, burn: Sighting, hand: Sighting | None, placing: Placing, conditions: Conditions
+) -> tuple[Reading, Interval]:
+    def flat(seen: Sighting) -> Reading:
+        if hand is None:
+            return by_marker(seen, conditions)
+        return by_hand(seen, hand, placing, conditions, card.calibration)
+
+    assert burn.outline is not None
+    reading, name = flat(burn), burn.sample.path.name
+    if not burn.share:
+        reading.warnings.append(f"{name}: No burn was found. A faint or small one may have been missed.")
+        unseen = max(burn.unsure_share, _UNSEEN_SHARE)
+        return reading, Interval(0, min(flat(replace(burn, outline=_central(burn, unseen))).percent, 100))
+    reading.assumptions.append(errors.outline_assumption(card.calibration, burn))
+    if placing.circumference_cm:
+        with about(burn.sample):
+            _unwrap(reading, burn, placing.circumference_cm)
+    else:
+        square_on = "" if hand is None else " and faces the camera"
+        reading.assumptions.append(
+            f"The skin is flat{square_on}. Where it turns away, the figure is too low."
+        )
+        if placing.region and placing.region.part in LIMBS:
+            reading.warnings.append(f"{name}: A limb reads up to 36% low. Give its circumference.")
+    if burn.outline[[0, -1]].any() or burn.outline[:, [0, -1]].any():
+        reading.warnings.append(f"{name}: The burn runs out of the photo, and the rest is not counted.")
+    spread = math.exp(math.hypot(reading.error, errors.outline_error(card.calibration, burn)))
+    return reading, Interval(reading.percent / spread, min(reading.percent * spread, 100))
+
+
+def _central(burn: Sighting, share: float) -> np.ndarray:
+    """A rectangle in the middle of the photo."""
+    height, width = burn.pixels.shape[:2]
+    top, left = (int(side * (1 - math.sqrt(share)) / 2) for side in (height, width))
+    outline = np.zeros((height, width), bool)
+    outline[top : height - top, left : width - left] = True
+    return outline
+
+
+def _unwrap(reading: Reading, burn: Sighting, circumference_cm: float) -> None:
+    assert burn.outline is not None
+    if reading.plane is None:
+        raise InputError(
+            "Unwrapping a limb needs a scale in cm. Give the patient's height and weight, "
+            "or the distance of a photo that records its focal length."
+        )
+    limb, name = unwrap(burn.pixels, burn.outline, reading.plane, circumference_cm), burn.sample.path.name
+    reading.percent *= limb.factor
+    # Limbs are not true cylinders, so the correction is itself uncertain.
+    limb_sd = math.log(limb.factor) / (4 if limb.edges_seen else 2)
+    reading.error = math.hypot(reading.error, errors.assumed(limb_sd))
+    course = (
+        "between the edges seen" if limb.edges_seen else "with the burn along its middle (no edges were seen)"
+    )
+    reading.assumptions.append(
+        f"{name}: The limb is a cylinder {circumference_cm:g} cm around, {course}. "
+        f"Unwrapping it adds {limb.factor - 1:.0%}."
+    )
+    if limb.reaches_edge:
+        reading.warnings.append(f"{name}: The burn reaches the limb's edge, and its far side is not counted.")
+
+
+def _about_depth(card: Card) -> list[str]:
+    if "depth" not in card.networks:
+        return ["The model does not judge depth."]
+    names, temperature = class_names(card.classes), card.calibration.depth
+    checked = (
+        f"Its probabilities are calibrated on {temperature.patients} validation patients."
+        if temperature
+        else "It was never validated, so it has no probabilities."
+    )
+    return [f"Each photo has one depth, out of {', '.join(names)}. {checked}"]
+
+
+def _about_model(card: Card, sightings: Sequence[Sighting]) -> list[str]:
+    warnings = []
+    if any(origin.phantoms for origin in card.trained_on.values()):
+        warnings.append("The model was trained on phantoms. It is a demonstration, of no use for patients.")
+    tasks = {seen.task if seen.outline is not None else "depth" for seen in sightings}
+    if tasks - card.calibration.likeness.keys():
+        warnings.append(
+            "The model has no record of its training photos, so it cannot tell when a photo is unlike them. "
+            "Trust no figure until you have checked its outline."
+        )
+    return warnings

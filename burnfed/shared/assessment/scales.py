@@ -1,0 +1,154 @@
+"""From a burn's outline to a share of the body: by the patient's hand, or by a marker."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from burnfed.shared.assessment import errors
+from burnfed.shared.assessment.conditions import Conditions, Placing
+from burnfed.shared.assessment.marker import marker_plane, side_px
+from burnfed.shared.assessment.plane import Plane
+from burnfed.shared.assessment.sighting import Sighting, about
+from burnfed.shared.bundle.calibration import Calibration
+from burnfed.shared.clinical.body import body_surface_m2
+from burnfed.shared.clinical.tbsa import RULES, View, focal_px, percent_tbsa
+from burnfed.shared.errors import InputError
+
+_USUAL_FOCAL_35MM = 26
+_STEEPEST_MARKER_DEG = 60
+_HAND_CM2 = (10, 300)
+"""From a newborn's hand to the largest adult's, with room to spare."""
+
+
+@dataclass
+class Reading:
+    """One photo's outline, taken as flat."""
+
+    percent: float
+    error: float
+    """The scale's own part of the interval."""
+    plane: Plane | None
+    """None where nothing gives the photo a scale in cm."""
+    assumptions: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+def by_hand(
+    burn: Sighting, hand: Sighting, placing: Placing, conditions: Conditions, calibration: Calibration
+) -> Reading:
+    rule, distance_cm, hand_cm = conditions.rule, placing.distance_cm, conditions.hand_distance_cm
+    assumptions = [
+        f"The {rule} is {RULES[rule]}% of the body, with a relative SD of {errors.HAND_SIZE_SD:.0%}.",
+        errors.outline_assumption(calibration, hand),
+    ]
+    if conditions.same_distance or conditions.hand_in_photo:
+        distance_cm = hand_cm = distance_cm or hand_cm
+        distance_sd = errors.SAME_DISTANCE_SD
+        assumptions.append(f"Burn and hand are equally far from the camera, with an SD of {distance_sd:.0%}.")
+    else:
+        assert distance_cm and hand_cm
+        distance_sd = errors.DISTANCE_SD_CM * math.hypot(1 / distance_cm, 1 / hand_cm)
+        assumptions.append(f"The distances are as given, each with an SD of {errors.DISTANCE_SD_CM} cm.")
+    if not conditions.hand_in_photo:
+        assumptions.append(_zoom_assumption(burn, hand))
+    with about(hand.sample):
+        warnings = _doubts_about(hand, hand_cm)
+    with about(burn.sample):
+        percent = percent_tbsa([_view(burn, distance_cm)], _view(hand, hand_cm), rule)
+    error = math.hypot(
+        errors.assumed(errors.HAND_SIZE_SD, 2 * distance_sd), errors.outline_error(calibration, hand)
+    )
+    plane = _plane_by_hand(burn, percent, distance_cm, conditions)
+    return Reading(percent, error, plane, assumptions, warnings)
+
+
+def by_marker(burn: Sighting, conditions: Conditions) -> Reading:
+    corners, outline, side_cm = burn.marker, burn.outline, conditions.marker_cm
+    assert corners is not None and outline is not None
+    assert side_cm and conditions.height_cm and conditions.weight_kg
+    height, width = outline.shape
+    focal = _focal_px(burn)
+    camera = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+
+    def plane_of(corners: np.ndarray) -> Plane:
+        return marker_plane(corners, side_cm, camera, burn.sample.focal_35mm is not None)
+
+    plane, body_m2 = plane_of(corners), body_surface_m2(conditions.height_cm, conditions.weight_kg)
+    if math.degrees(math.atan2(math.hypot(*plane.foot_cm), plane.distance_cm)) > _STEEPEST_MARKER_DEG:
+        with about(burn.sample):
+            raise InputError(
+                f"The marker is tilted by over {_STEEPEST_MARKER_DEG}°. Take the photo square-on."
+            )
+    level_sd = 2 * errors.DISTANCE_SD_CM / plane.distance_cm
+    error = errors.assumed(errors.BODY_SURFACE_SD, level_sd, _corner_sd(plane_of, corners, outline))
+    assumptions = [
+        f"The marker's black square is {side_cm:g} cm wide, and lies flat in the plane of the burn, "
+        f"with an SD of {errors.DISTANCE_SD_CM} cm. Tilt is corrected.",
+        f"The body's surface is {body_m2:.2f} m² (Mosteller), with an SD of {errors.BODY_SURFACE_SD:.0%}.",
+    ]
+    return Reading(plane.area_cm2(outline) / (100 * body_m2), error, plane, assumptions)
+
+
+def _corner_sd(plane_of: Callable[[np.ndarray], Plane], corners: np.ndarray, outline: np.ndarray) -> float:
+    """A small marker says little about a plane far from it. Shaking its corners shows how little."""
+    if not outline.any():
+        return 0
+    shakes = np.random.default_rng(0).normal(0, 0.05 + 0.001 * side_px(corners), (16, 4, 2))
+    return float(np.std(np.log([plane_of(corners + shake).area_cm2(outline) for shake in shakes])))
+
+
+def _view(seen: Sighting, distance_cm: float | None) -> View:
+    height, width = seen.sample.size
+    return View(seen.share * width * height, width, height, distance_cm, seen.sample.focal_35mm)
+
+
+def _focal_px(seen: Sighting) -> float:
+    """At the working size."""
+    height, width = seen.sample.size
+    return focal_px(width, height, seen.sample.focal_35mm or _USUAL_FOCAL_35MM) * len(seen.pixels) / height
+
+
+def _plane_by_hand(
+    burn: Sighting, percent: float, distance_cm: float | None, conditions: Conditions
+) -> Plane | None:
+    if distance_cm and burn.sample.focal_35mm:
+        cm_per_px = distance_cm / _focal_px(burn)
+    elif conditions.height_cm and conditions.weight_kg and percent:
+        area_cm2 = percent * 100 * body_surface_m2(conditions.height_cm, conditions.weight_kg)
+        cm_per_px = math.sqrt(area_cm2 / (burn.share * math.prod(burn.pixels.shape[:2])))
+    else:
+        return None
+    return Plane.square_on(burn.pixels.shape, cm_per_px, distance_cm or cm_per_px * _focal_px(burn))
+
+
+def _zoom_assumption(burn: Sighting, hand: Sighting) -> str:
+    if burn.sample.focal_35mm or hand.sample.focal_35mm:
+        return "The photos are uncropped, and record their true focal lengths."
+    if sorted(burn.sample.size) != sorted(hand.sample.size):
+        raise InputError(
+            f"{burn.sample.path.name} and {hand.sample.path.name} differ in size and record no focal length, "
+            "so their zoom cannot be related. Use the original files of one camera."
+        )
+    return "The photos record no focal length, and are taken to share one camera and zoom, uncropped."
+
+
+def _doubts_about(hand: Sighting, distance_cm: float | None) -> list[str]:
+    """Every figure is divided by the hand's area, so a wrong hand spoils them all."""
+    assert hand.outline is not None
+    areas = cv2.connectedComponentsWithStats(hand.outline.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    if not len(areas) or areas.max() < 0.75 * areas.sum():
+        found = f"The {hand.task} was found in several pieces" if len(areas) else f"No {hand.task} was found"
+        raise InputError(f"{found}. Photograph one whole open hand of the patient, palm side up.")
+    if distance_cm and hand.sample.focal_35mm:
+        hand_cm2 = areas.sum() * (distance_cm / _focal_px(hand)) ** 2 * RULES["hand"] / RULES[hand.task]
+        if not _HAND_CM2[0] <= hand_cm2 <= _HAND_CM2[1]:
+            raise InputError(
+                f"At {distance_cm:g} cm this hand would measure {hand_cm2:.0f} cm², which no hand does. "
+                "Check the distance and the outline."
+            )
+    if hand.outline[[0, -1]].any() or hand.outline[:, [0, -1]].any():
+        return [f"The {hand.task} touches the edge of its photo. If it is cut off, every figure is too high."]
+    return []

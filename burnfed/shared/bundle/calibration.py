@@ -1,0 +1,90 @@
+"""How far a model may be trusted: what its photos were like, and how it erred on validation patients."""
+
+from dataclasses import replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, StringConstraints
+from scipy.special import expit, softmax
+
+from burnfed.shared.features.encoder import WIDTH
+from burnfed.shared.features.photo import Photo
+from burnfed.shared.records import Record
+from burnfed.shared.study.settings import EncoderSettings, NetworkTask, OutlineTask
+
+EMBEDDING_LENGTH = 2 * WIDTH
+
+_LEAST_DOUBT = 0.05
+"""Even an outline with no unsure pixel may be wrong."""
+
+
+class Likeness(Record):
+    """The mean direction of a task's photos, and the cosine below which a photo is unlike them."""
+
+    encoder: EncoderSettings
+    centre: Annotated[str, StringConstraints(pattern=rf"^[0-9a-f]{{{2 * EMBEDDING_LENGTH}}}$")]
+    """Signed bytes in hexadecimal, which keeps model.json readable."""
+    lowest_cosine: float = Field(ge=-1, le=1)
+
+    @classmethod
+    def around(cls, encoder: EncoderSettings, centre: np.ndarray, lowest_cosine: float) -> Self:
+        octets = np.rint(127 * centre / np.abs(centre).max()).astype(np.int8).tobytes()
+        return cls(encoder=encoder, centre=octets.hex(), lowest_cosine=lowest_cosine)
+
+    def cosine(self, photo: Photo) -> float:
+        centre = np.frombuffer(bytes.fromhex(self.centre), np.int8).astype(np.float64)
+        return float(direction(photo, self.encoder) @ centre / max(float(np.linalg.norm(centre)), 1))
+
+
+class AreaError(Record):
+    """The root mean square of log(found area / true area), in units of each outline's `doubt`."""
+
+    patients: int = Field(ge=1)
+    per_doubt: float = Field(ge=0)
+
+
+class Temperature(Record):
+    patients: int = Field(ge=1)
+    value: float = Field(gt=0)
+
+    def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        """One imagined patient of each class keeps the result as modest as the validation set is small."""
+        scaled = tempered(probabilities, self.value)
+        return (self.patients * scaled + 1) / (self.patients + len(scaled))
+
+
+class Calibration(Record):
+    """Whatever is missing could not be measured, and the bedside says so."""
+
+    likeness: dict[NetworkTask, Likeness] = {}  # noqa: RUF012
+    area_errors: dict[OutlineTask, AreaError] = {}  # noqa: RUF012
+    depth: Temperature | None = None
+
+    def without(self, *tasks: str) -> "Calibration":
+        return Calibration(
+            likeness={task: value for task, value in self.likeness.items() if task not in tasks},
+            area_errors={task: value for task, value in self.area_errors.items() if task not in tasks},
+            depth=None if "depth" in tasks else self.depth,
+        )
+
+
+def direction(photo: Photo, settings: EncoderSettings) -> np.ndarray:
+    """The photo's embedding as a unit vector."""
+    if photo.encoder_size != settings.size:
+        photo = replace(photo, encoder_size=settings.size)
+    embedding = photo.encoded["embedding"].astype(np.float64)
+    return embedding / np.linalg.norm(embedding)
+
+
+def unsure_share(margins: np.ndarray) -> float:
+    """The share of the photo that the network expects to have put on the wrong side of the outline."""
+    return float(expit(-np.abs(margins)).mean())
+
+
+def doubt(unsure: float, outlined: float) -> float:
+    """Unsure area over outlined area. Small, faint and ragged outlines err most, and score highest."""
+    return _LEAST_DOUBT + min(unsure / outlined, 1)
+
+
+def tempered(probabilities: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
+    return softmax(np.log(probabilities.clip(1e-30)) / temperature, axis=-1)

@@ -1,0 +1,89 @@
+"""Body regions, their Lund-Browder shares, and totals that count no surface twice."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from burnfed.shared.errors import InputError
+
+_BANDS_FROM_YEARS = (1, 5, 10, 15, 18)
+_SHARES: dict[str, tuple[float, ...]] = {  # % of the body, for one side; by age band where it changes
+    "head": (19, 17, 13, 11, 9, 7),
+    "neck": (2,),
+    "trunk": (26,),
+    "genitals": (1,),
+    "buttock": (2.5,),
+    "upper-arm": (4,),
+    "forearm": (3,),
+    "hand": (2.5,),
+    "thigh": (5.5, 6.5, 8, 8.5, 9, 9.5),
+    "lower-leg": (5, 5, 5.5, 6, 6.5, 7),
+    "foot": (3.5,),
+}
+LIMBS = ("upper-arm", "forearm", "thigh", "lower-leg")
+PAIRED = (*LIMBS, "buttock", "hand", "foot")
+
+_FACES = {"front": "front", "anterior": "front", "back": "back", "posterior": "back"}
+_WITHOUT_FACES = ("genitals", "buttock")
+
+
+@dataclass(frozen=True)
+class BodyRegion:
+    part: str
+    side: str = ""
+    face: str = ""
+
+    def __str__(self) -> str:
+        return "-".join(filter(None, (self.side, self.part, self.face)))
+
+    def share(self, age_years: float | None = None) -> float:
+        """An adult's, where no age is given. The front and the back each have half."""
+        shares = _SHARES[self.part]
+        band = len(shares) if age_years is None else bisect_right(_BANDS_FROM_YEARS, age_years)
+        return shares[min(band, len(shares) - 1)] / (2 if self.face else 1)
+
+
+BODY_REGIONS = tuple(
+    BodyRegion(part, side, face)
+    for part in _SHARES
+    for side in (("left", "right") if part in PAIRED else ("",))
+    for face in (("",) if part in _WITHOUT_FACES else ("", "front", "back"))
+)
+
+
+def parse_region(name: str) -> BodyRegion:
+    """The words may come in any order and letter case: "left-forearm-front", "Front of left forearm"."""
+    words = [word for word in re.split(r"[\s_,-]+", name.lower()) if word not in ("", "of")]
+    sides = [word for word in words if word in ("left", "right")]
+    faces = [_FACES[word] for word in words if word in _FACES]
+    part = "-".join(word for word in words if word not in (*sides, *_FACES))
+    part = "trunk" if words == ["back"] else part
+    if part not in _SHARES or len(sides) > (part in PAIRED) or len(faces) > (part not in _WITHOUT_FACES):
+        raise InputError(
+            f"There is no body region {name!r}. Choose from {', '.join(_SHARES)}. Add left or right for a "
+            "paired one, and front or back for half of one, as in left-forearm-front or trunk-back."
+        )
+    return BodyRegion(part, "".join(sides), "".join(faces))
+
+
+def distinct_views(percents: Sequence[float], regions: Sequence[BodyRegion | None]) -> list[int]:
+    """Which photos to add: every untagged one, and the largest view of each tagged surface.
+
+    A view of a whole region may show its front or its back, so it competes with those two together.
+    """
+    largest: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for index in sorted(range(len(percents)), key=lambda index: (percents[index], -index)):
+        if region := regions[index]:
+            largest[region.part, region.side][region.face] = index
+    chosen = [index for index, region in enumerate(regions) if region is None]
+    for (part, side), by_face in largest.items():
+        if side and (part, "") in largest:
+            raise InputError(
+                f"One photo's region is '{part}' and another's '{side}-{part}'. Give each a side."
+            )
+        whole = [by_face.pop("")] if "" in by_face else []
+        options = filter(None, (whole, list(by_face.values())))
+        chosen += max(options, key=lambda views: sum(percents[index] for index in views))
+    return sorted(chosen)

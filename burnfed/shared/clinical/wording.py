@@ -1,0 +1,36 @@
+"""Figures in words, the same in the terminal and on the page."""
+
+from collections.abc import Mapping
+
+DEPTH_NAMES = {
+    "first": "first degree",
+    "second": "second degree",
+    "superficial-partial": "superficial partial",
+    "deep-partial": "deep partial",
+    "third": "third degree",
+    "heals": "heals unaided",
+    "needs-grafting": "needs grafting",
+}
+
+
+def percent_text(percent: float) -> str:
+    """No more digits than a photo can support, but a small burn is never shown as none."""
+    if percent < 0.005:
+        return "<0.01" if percent else "0"
+    return f"{percent:.{2 if percent < 0.995 else 1}f}"
+
+
+def estimate_text(percent: float | None, interval: tuple[float, float] | None) -> str:
+    if percent is None or interval is None:
+        return "no figure"
+    low, high = map(percent_text, interval)
+    return f"{percent_text(percent)}% ({low} to {high})" if interval[1] else "none"
+
+
+def depth_text(depth: str | None, probabilities: Mapping[str, float] | None) -> str:
+    if depth is None:
+        return "not judged"
+    ranked = sorted((probabilities or {}).items(), key=lambda item: -item[1])
+    # Rounding must not turn a small chance into none, or a large one into certainty.
+    chances = [f"{DEPTH_NAMES[name]} {min(max(chance, 0.01), 0.99):.0%}" for name, chance in ranked]
+    return ", ".join(chances) or DEPTH_NAMES[depth]
