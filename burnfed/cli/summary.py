@@ -3,20 +3,38 @@
 from pathlib import Path
 from typing import Any
 
+from burnfed.server.report.wording import SUBJECTS, caveats, counted, estimate, headlines, measure_name
+
 
 def print_scores(metrics: dict[str, Any], out: Path) -> None:
-    for task in ("burn", "hand", "palm"):
-        if scores := metrics.get(task):
-            print(f"{task:<7}Dice {scores['dice']:.3f} on {scores['photos']} photos")
-    for task in ("depth", "forest"):
-        if scores := metrics.get(task):
-            print(f"{task:<7}accuracy {scores['accuracy']:.3f} on {scores['photos']} photos")
-    if (scores := metrics.get("tbsa")) and scores["cases"]:
-        if scores["constructed"]:
-            error = (
-                f"median error {scores['median_relative_error']:.1%} on {scores['cases']} constructed cases"
-            )
-        else:
-            error = f"mean error {scores['mae']:.3f} points on {scores['cases']} cases"
-        print(f"%TBSA  {error}")
+    _print_block(metrics)
+    if "central" in metrics:
+        print("On the coordinator's photos:")
+        _print_block(metrics["central"])
+    if comparison := metrics.get("comparison"):
+        _print_comparison(metrics, comparison)
     print(f"Report: {out / 'report.html'}")
+
+
+def _print_block(scores: dict[str, Any]) -> None:
+    for key, measure in headlines(scores).items():
+        score = estimate(scores, key, measure)
+        interval = f" (95%: {score.span})" if score.interval else ""
+        amount = counted(score.n, ("constructed " if scores[key].get("constructed") else "") + score.unit)
+        if missed := scores[key].get("cases_without_figure"):
+            amount += f"; {missed:,} more got no figure"
+        print(f"{SUBJECTS[key]:<21}{measure_name(measure)} {score.figure}{interval} on {amount}")
+    for task in scores.get("false_rates", ()):
+        rate = estimate(scores, "false_rates", task, "rate")
+        print(f"{'False ' + task + 's':<21}{rate.figure} of {counted(rate.n, 'photo')} without one")
+    for caveat in caveats(scores):
+        print(caveat)
+
+
+def _print_comparison(metrics: dict[str, Any], comparison: dict[str, Any]) -> None:
+    for key, measure in headlines(metrics).items():
+        scores = {name: estimate(other, key, measure) for name, other in comparison.items()}
+        pooled = scores.pop("pooled")
+        alone = sorted((s for s in scores.values() if s.value is not None), key=lambda s: s.value or 0)
+        span = f", a site alone {alone[0].figure} to {alone[-1].figure}" if alone else ""
+        print(f"{SUBJECTS[key]:<21}pooled {pooled.figure}{span}")

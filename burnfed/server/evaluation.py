@@ -1,14 +1,24 @@
 """Central evaluation, on photos that the evaluator holds."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.data.groups import id_key
 from burnfed.shared.data.sample import Sample
+from burnfed.shared.data.table import column_name
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.scoring.cases import Case, cases_of
 from burnfed.shared.scoring.counts import Counts, count
+from burnfed.shared.scoring.intervals import intervals_of
 from burnfed.shared.scoring.outcomes import Outcome, outcomes_of
+from burnfed.shared.scoring.scores import Scores, scores_of
+
+Standing = Literal["test", "unchecked", "training"]
+"""The model never saw these patients; nothing tells whether it did; or it did."""
 
 
 @dataclass(frozen=True)
@@ -16,11 +26,66 @@ class Evaluation:
     counts: Counts
     outcomes: list[Outcome]
     cases: list[Case]
+    """By the rule of hand."""
+    palm_cases: list[Case] = field(default_factory=list)
+    seed: int = 0
+    subgroups: tuple[str, ...] = ()
+    cache: Cache | None = None
+    standing: Standing = "test"
+    left_out: int = 0
+    """Photos that were offered, but whose patients trained or validated the model."""
+    model_made: int = 0
+    """Photos that were offered, but whose outlines a model drew."""
 
 
 def evaluate_samples(
     model: Model, samples: Sequence[Sample], cache: Cache, seed: int = 0, subgroups: Sequence[str] = ()
 ) -> Evaluation:
     outcomes = outcomes_of(model, samples, cache)
-    cases = cases_of(outcomes, seed)
-    return Evaluation(count(outcomes, cases, len(model.class_names)), outcomes, cases)
+    by_hand, by_palm = cases_of(outcomes, seed, "hand"), cases_of(outcomes, seed, "palm")
+    counts = count(outcomes, [*by_hand, *by_palm], len(model.class_names))
+    drafts = len(samples) - len(outcomes)
+    return Evaluation(counts, outcomes, by_hand, by_palm, seed, tuple(subgroups), cache, model_made=drafts)
+
+
+def scores_with_intervals(evaluation: Evaluation, class_names: Sequence[str]) -> Scores:
+    cases = [*evaluation.cases, *evaluation.palm_cases]
+    return _scored(evaluation.outcomes, cases, class_names, evaluation.seed)
+
+
+def subgroup_scores(evaluation: Evaluation, column: str, class_names: Sequence[str]) -> dict[str, Scores]:
+    """By the column's values, whatever their letter case. A photo whose cell is empty is in none."""
+    name = column_name(column)
+
+    def cell(photo: Outcome) -> str:
+        return photo.sample.columns.get(name, "")
+
+    photos, cases = defaultdict(list), defaultdict(list)
+    for photo in evaluation.outcomes:
+        if key := id_key(cell(photo)):
+            photos[key].append(photo)
+    for case in (*evaluation.cases, *evaluation.palm_cases):
+        # A case goes by its burn photos, or else by the patient's hand. If they disagree, it is in none.
+        keys = {id_key(cell(photo)) for photo in case.burns} - {""}
+        if not keys and not case.constructed:
+            keys = {id_key(cell(case.reference))}
+        if len(keys) == 1:
+            cases[keys.pop()].append(case)
+    return {
+        min(map(cell, photos[key])): _scored(photos[key], cases[key], class_names, evaluation.seed)
+        for key in sorted(photos, key=_numbers_in_order)
+    }
+
+
+def _scored(outcomes: Sequence[Outcome], cases: Sequence[Case], classes: Sequence[str], seed: int) -> Scores:
+    scored = [outcome for outcome in outcomes if outcome.outlines or outcome.probabilities]
+    return {
+        "photos": len(scored),
+        "patients": len({outcome.sample.group for outcome in scored}),
+        **scores_of(count(scored, cases, len(classes)), classes),
+        "intervals": intervals_of(scored, cases, classes, seed),
+    }
+
+
+def _numbers_in_order(text: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)

@@ -1,20 +1,23 @@
 """metrics.json and report.html, from whatever a run or an evaluation has to tell."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from burnfed.server.evaluation import Evaluation
+from burnfed.server.evaluation import Evaluation, scores_with_intervals, subgroup_scores
 from burnfed.server.history import History
-from burnfed.server.run import FORMAT_VERSION, METRICS_FILE
+from burnfed.server.report.run_report import render_run_report
+from burnfed.server.run import FORMAT_VERSION, METRICS_FILE, REPORT_FILE
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.data.sample import Sample
-from burnfed.shared.files import write_json
+from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.scoring.counts import Counts
-from burnfed.shared.scoring.scores import scores_of
-from burnfed.shared.study.classes import class_names
-from burnfed.shared.study.settings import Study
+from burnfed.shared.scoring.scores import Scores, scores_of
+from burnfed.shared.study.classes import class_index, class_names
+from burnfed.shared.study.labels import is_phantom, part_in
+from burnfed.shared.study.settings import OUTLINE_TASKS, Study
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,99 @@ class Results:
     sites: Mapping[str, Sequence[Sample]] = field(default_factory=dict)
     """Known in a simulation only."""
     comparison: Mapping[str, Evaluation] = field(default_factory=dict)
+    skipped_files: Sequence[tuple[str, str]] = ()
+    """The evaluator's own files that could not be used, each with the cause."""
 
 
 def write_results(folder: Path, results: Results) -> dict[str, Any]:
     """metrics.json comes last, and marks the work as finished."""
-    counts = results.site_counts or (results.central.counts if results.central else None)
-    metrics = {"format_version": FORMAT_VERSION}
-    metrics |= scores_of(counts, class_names(results.model.card.classes)) if counts else {}
-    if results.history:
-        metrics["traffic"] = asdict(results.history.traffic)
+    metrics = _metrics(results)
+    report = render_run_report(metrics, results.model, results.central, results.site_counts)
+    write_atomically(folder / REPORT_FILE, report)
     write_json(folder / METRICS_FILE, metrics)
     return metrics
+
+
+def _metrics(results: Results) -> Scores:
+    bundle, study = results.model, results.study
+    classes = class_names(bundle.card.classes)
+    central = results.central and _central(results.central, classes)
+    metrics: Scores = {"format_version": FORMAT_VERSION}
+    phantoms = any(origin.phantoms for origin in bundle.card.trained_on.values())
+    if results.site_counts is not None:
+        totals = results.history and results.history.totals
+        metrics |= {"scored_on": "sites", "phantoms": totals.phantoms if totals else phantoms}
+        metrics |= scores_of(results.site_counts, classes) | ({"central": central} if central else {})
+    else:
+        metrics |= central or {}
+        if not metrics.get("photos"):
+            metrics |= {"scored_on": None, "phantoms": phantoms}
+    if bundle.forest:
+        selected, names = bundle.forest.selected, bundle.feature_names
+        metrics.setdefault("forest", {}).update(
+            selected=[names[index] for index in selected],
+            importance=bundle.forest.importance[selected].tolist(),
+        )
+    if results.comparison:
+        # A site that could train nothing alone is a result too.
+        metrics["comparison"] = dict.fromkeys(["pooled", *results.sites]) | {
+            name: scores_with_intervals(other, classes) for name, other in results.comparison.items()
+        }
+    if study:
+        metrics["study"] = {"name": study.name, "ethics": study.ethics, "seed": study.seed}
+    origins = {task: origin.model_dump(mode="json") for task, origin in bundle.card.trained_on.items()}
+    metrics["model"] = {"sha256": bundle.digest, "trained_on": origins}
+    if results.history:
+        metrics |= _training(results.history)
+    if study and results.sites:
+        metrics["sites"] = {name: _held(samples, study) for name, samples in results.sites.items()}
+    if results.skipped_files:
+        metrics["skipped_files"] = [{"file": file, "cause": cause} for file, cause in results.skipped_files]
+    return metrics
+
+
+def _central(evaluation: Evaluation, classes: Sequence[str]) -> Scores:
+    subgroups = {column: subgroup_scores(evaluation, column, classes) for column in evaluation.subgroups}
+    return {
+        "scored_on": evaluation.standing,
+        "phantoms": any(is_phantom(outcome.sample) for outcome in evaluation.outcomes),
+        "left_out_photos": evaluation.left_out,
+        "model_made_photos": evaluation.model_made,
+        **scores_with_intervals(evaluation, classes),
+        "subgroups": {column: scores for column, scores in subgroups.items() if scores},
+        "missing_subgroups": [column for column, scores in subgroups.items() if not scores],
+    }
+
+
+def _training(history: History) -> Scores:
+    validation, rounds = {}, {}
+    for task, curve in history.curves.items():
+        rounds[task] = [entry.model_dump(mode="json") for entry in curve.rounds]
+        best = next(entry for entry in curve.rounds if entry.round == curve.best_round)
+        validation[task] = {
+            "best_round": best.round,
+            "dice" if task in OUTLINE_TASKS else "accuracy": best.validation_score,
+            "loss": best.validation_loss,
+            "photos": best.validation_photos,
+        }
+    survey = history.totals and history.totals.model_dump(mode="json", include={"tasks", "classes", "sites"})
+    return {
+        "validation": validation,
+        **history.model_dump(include={"at_home", "personalised"}, exclude_none=True),
+        "skipped": dict(history.skipped),
+        "traffic": asdict(history.traffic),
+        "survey": survey,
+        "rounds": rounds,
+    }
+
+
+def _held(samples: Sequence[Sample], study: Study) -> Scores:
+    parts = Counter(part_in(study, sample) for sample in samples)
+    depths = Counter(class_index(study.classes, sample.depth) for sample in samples)
+    return {
+        "patients": len({sample.group for sample in samples}),
+        "photos": len(samples),
+        "parts": {part: parts[part] for part in ("train", "validation", "test")},
+        "outlines": {task: sum(task in sample.masks for sample in samples) for task in OUTLINE_TASKS},
+        "classes": {name: depths[index] for index, name in enumerate(class_names(study.classes))},
+    }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from burnfed.shared.clinical.tbsa import HAND_PERCENT, View, percent_tbsa
+from burnfed.shared.clinical.tbsa import HAND_PERCENT, PALM_PERCENT, View, percent_tbsa
 from burnfed.shared.errors import InputError
 from burnfed.shared.scoring.outcomes import Outcome
 from burnfed.shared.seeds import derive_seed
@@ -22,6 +22,11 @@ class Case:
     """None where the model gives no figure, as when it finds no hand."""
     constructed: bool = False
     """The hand is a stranger's, so only the relative error means anything."""
+    rule: Rule = "hand"
+
+
+def cases_by_both_rules(outcomes: Sequence[Outcome], seed: int) -> list[Case]:
+    return [*cases_of(outcomes, seed, "hand"), *cases_of(outcomes, seed, "palm")]
 
 
 def cases_of(outcomes: Sequence[Outcome], seed: int, rule: Rule = "hand") -> list[Case]:
@@ -53,7 +58,9 @@ def _stated(photos: list[Outcome], rule: Rule) -> Case | None:
     true = next((photo.sample.tbsa for photo in photos if photo.sample.tbsa is not None), None)
     if true is None:
         true = _measure(burns, reference, rule, "true")
-    return None if true is None else Case(burns, reference, true, _measure(burns, reference, rule, "found"))
+    if true is None:
+        return None
+    return Case(burns, reference, true, _measure(burns, reference, rule, "found"), rule=rule)
 
 
 def _measure(burns: Sequence[Outcome], reference: Outcome, rule: Rule, pixels: str) -> float | None:
@@ -83,10 +90,11 @@ def _constructed(outcomes: Sequence[Outcome], seed: int, rule: Rule) -> list[Cas
         return sorted(photos, key=lambda photo: derive_seed("constructed case", seed, photo.sample.content))
 
     hands, cases = outlined(rule), []
+    percent = HAND_PERCENT if rule == "hand" else PALM_PERCENT
     for index, photo in enumerate(outlined("burn") if hands else []):
         reference = hands[index % len(hands)]
         burn, hand = photo.outlines["burn"], reference.outlines[rule]
         assert burn.true and hand.true
-        predicted = HAND_PERCENT * burn.found / hand.found if hand.found else None
-        cases.append(Case((photo,), reference, HAND_PERCENT * burn.true / hand.true, predicted, True))
+        predicted = percent * burn.found / hand.found if hand.found else None
+        cases.append(Case((photo,), reference, percent * burn.true / hand.true, predicted, True, rule))
     return cases

@@ -1,7 +1,7 @@
 """How a model did on each photo. These records never leave the machine that holds the photos."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Outcome:
 
 
 def outcomes_of(model: Model, samples: Sequence[Sample], cache: Cache | None) -> list[Outcome]:
+    """Photos whose labels a model drafted would flatter it, and are left out."""
+    # Without one of its photos, a case no longer adds up to its stated %TBSA.
+    broken = {sample.case for sample in samples if sample.model_made and sample.case}
+    samples = [replace(s, case=None) if s.case in broken else s for s in samples if not s.model_made]
     outcomes = []
     with progress("Scoring photos", len(samples)) as advance:
         for outcome in on_every_core(lambda sample: _outcome(model, sample, cache), samples):
