@@ -3,7 +3,6 @@
 import shutil
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -18,7 +17,8 @@ from burnfed.shared.files import write_atomically
 _SAMPLES = TypeAdapter(list[Sample])
 _FILE = "photos.json"
 _LABELS = "labels"
-_KEEP_UNUSED_S = 30 * 86_400
+_LAPSED = "lapsed"
+_KEEP_UNUSED_S = 90 * 86_400
 
 
 def save_snapshot(samples: Sequence[Sample], folder: Path) -> None:
@@ -29,6 +29,10 @@ def frozen_samples(home: Home, study_id: str) -> list[Sample]:
     folder = home.study_folder(study_id)
     if (folder / _FILE).exists():
         (folder / _FILE).touch()
+    elif (folder / _LAPSED).exists():
+        raise InputError(
+            "This study lay unused for 90 days, so its labels are no longer kept. Start a new run."
+        )
     else:
         _clear_old_snapshots(home, folder.parent)
         save_snapshot(copy_labels(scan(home.settings()), folder / _LABELS), folder)
@@ -49,11 +53,12 @@ def scan(settings: SiteSettings) -> list[Sample]:
 
 
 def _clear_old_snapshots(home: Home, studies: Path) -> None:
-    """Those of finished studies, and of any that nobody has resumed for a month."""
-    for file in studies.glob(f"*/{_FILE}"):
+    """Those of finished studies, and of abandoned ones, which may then never resume on other data."""
+    for file in list(studies.glob(f"*/{_FILE}")):
         folder = file.parent
-        if home.model_folder(folder.name).exists() or time.time() - file.stat().st_mtime > _KEEP_UNUSED_S:
-            file.unlink()
-            shutil.rmtree(folder / _LABELS, ignore_errors=True)
-            with suppress(OSError):
-                folder.rmdir()
+        if not home.model_folder(folder.name).exists():
+            if time.time() - file.stat().st_mtime < _KEEP_UNUSED_S:
+                continue
+            (folder / _LAPSED).touch()
+        file.unlink()
+        shutil.rmtree(folder / _LABELS, ignore_errors=True)

@@ -10,8 +10,11 @@ from burnfed.client.deployment.dialling import Unreachable, clock_fault, version
 from burnfed.client.deployment.enrolling import standing, standing_fault
 from burnfed.client.deployment.joining import use_weights
 from burnfed.client.home import Home, SiteSettings
+from burnfed.client.policy import load_policy, policy_file
 from burnfed.client.snapshot import scan
 from burnfed.shared.errors import BurnfedError
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.features.encoder import encoder_digest
 
 _CACHE_BYTES_PER_PHOTO = 2_000_000
 _SPARE_BYTES = 500_000_000
@@ -26,7 +29,7 @@ class Finding:
 
 def examine(home: Home, settings: SiteSettings, token: str | None = None) -> Iterator[Finding]:
     """With a `token`, the site need not have joined yet. Nothing is changed."""
-    yield from examine_connection(home, settings, token)
+    yield from _connection(home, settings, token)
     photos = 0
 
     def data() -> str:
@@ -36,11 +39,13 @@ def examine(home: Home, settings: SiteSettings, token: str | None = None) -> Ite
 
     if settings.data:
         yield _attempt("data", data)
+    if policy_file(home).exists():
+        yield _attempt("policy", lambda: f"sums need {load_policy(home).fewest_sites} sites or more")
     yield _attempt("disk space", lambda: _room(home, photos))
     yield _attempt("encoder", lambda: _encoder(settings))
 
 
-def examine_connection(home: Home, settings: SiteSettings, token: str | None = None) -> Iterator[Finding]:
+def _connection(home: Home, settings: SiteSettings, token: str | None = None) -> Iterator[Finding]:
     assert settings.membership is not None
     try:
         verdict = standing(home, settings.membership, token)
@@ -64,8 +69,6 @@ def _attempt(check: str, describe: Callable[[], str]) -> Finding:
 
 
 def _room(home: Home, photos: int) -> str:
-    from burnfed.shared.features.cache import Cache
-
     cache = Cache(home.folder / "cache").folder
     uncached = max(0, photos - sum(1 for _ in cache.glob("*/*")))
     _require_room(home.folder, _SPARE_BYTES)
@@ -87,7 +90,5 @@ def _require_room(folder: Path, needed: int) -> int:
 
 
 def _encoder(settings: SiteSettings) -> str:
-    from burnfed.shared.features.encoder import encoder_digest
-
     use_weights(settings)
     return f"SHA-256 {encoder_digest()}"

@@ -75,6 +75,7 @@ def set_up(home: Home, settings: SiteSettings, invitation: Invitation | None) ->
         enrol(home, settings.membership, invitation.token)
     if settings != known:
         home.save_settings(settings)
+        _show_policy(home)
 
 
 def use_weights(settings: SiteSettings) -> None:
@@ -89,6 +90,13 @@ def _is_out(home: Home, settings: SiteSettings) -> bool:
         return standing(home, settings.membership).standing != "member"
     except Unreachable:
         return False
+
+
+def _show_policy(home: Home) -> None:
+    from burnfed.client.policy import load_policy, policy_file
+
+    load_policy(home)
+    log.info("%s says what studies may do here.", policy_file(home))
 
 
 def _check_data(settings: SiteSettings) -> None:

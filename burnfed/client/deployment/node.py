@@ -42,7 +42,7 @@ class Node:
         self._membership = membership
         self._load_app = load_app
         self._app: App | None = None
-        self._unsent: Message | None = None
+        self._reply: Message | None = None
         self._last_said = ""
 
     def run(self, stop: threading.Event | None = None) -> None:
@@ -83,13 +83,14 @@ class Node:
             with _beating(fleet):
                 self._app = self._load_app()
         if request := fleet.receive():
-            # Work that outlived its connection is not done twice.
-            if not self._unsent or self._unsent.metadata.reply_to_message_id != request.metadata.message_id:
-                self._unsent = None
+            # Work that outlived its connection is not done twice, and a secure sum's step must not be.
+            if not self._reply or self._reply.metadata.reply_to_message_id != request.metadata.message_id:
+                self._reply = None
                 with _beating(fleet):
-                    self._unsent = self._reply_to(request, self._app, fleet.node_id)
-            fleet.send(self._unsent)
-        self._unsent = None
+                    self._reply = self._reply_to(request, self._app, fleet.node_id)
+            fleet.send(self._reply)
+        else:
+            self._reply = None
         if self._last_said:
             log.info("Connected again.")
             self._last_said = ""

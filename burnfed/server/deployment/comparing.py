@@ -9,13 +9,13 @@ from burnfed.server.deployment.folder import Coordinator
 from burnfed.server.deployment.jobs import Convene, run_job
 from burnfed.server.deployment.ledger import Ledger
 from burnfed.server.results import Results, write_results
+from burnfed.server.site_scores import score_at_sites
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.files import new_folder, require_unused, write_json
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.question import Sum
-from burnfed.shared.protocol.stages import Score
 from burnfed.shared.study.files import load_study, vary
 from burnfed.shared.study.settings import Study
 
@@ -31,11 +31,12 @@ def compare(coordinator: Coordinator, paths: Sequence[Path], out: Path) -> dict[
 
     def job(convene: Convene) -> list[Sum]:
         study_id = secrets.token_hex(16)  # One id, so that all are scored on the same frozen data.
-        sums = [
-            convene(_scoring(model, seed, share), study_id).sum(Score(classes=model.card.classes), model)
-            for model in models.values()
-        ]
-        if len({answer.sites for answer in sums}) > 1:
+        sums, rosters = [], set()
+        for model in models.values():
+            federation = convene(_scoring(model, seed, share), study_id)
+            sums.append(score_at_sites(federation, model))
+            rosters.add(frozenset(federation.expected - federation.missed.keys()))
+        if len(rosters) > 1:
             raise BurnfedError("The models were scored by different sites, so do not compare. Run it again.")
         return sums
 
@@ -55,7 +56,7 @@ def common_test_part(models: dict[Path, Bundle], ours: set[Path]) -> tuple[int, 
     """The seed and the share that pick patients whom none of `ours` has trained on."""
     for path in models.keys() - ours:
         log.warning(
-            "This federation did not train %s. If it has seen the sites' patients, it will flatter.", path
+            "This federation did not train %s. If it has seen the sites' patients, it scores too well.", path
         )
     origins = [(path, origin) for path in ours or models for origin in models[path].card.trained_on.values()]
     if ours and len({origin.seed for _, origin in origins}) > 1:
@@ -82,6 +83,7 @@ def _scoring(model: Bundle, seed: int, share: float) -> Study:
             "classes": card.classes,
             "encoder": card.encoder.model_dump(),
             "parts": {"test_share": share},
+            **({"forest": {"features": list(card.forest_features)}} if model.forest else {}),
             **{task: network.model_dump(mode="json") for task, network in card.networks.items()},
         },
     )

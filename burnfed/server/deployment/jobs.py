@@ -19,30 +19,34 @@ from burnfed.shared.study.settings import Study
 
 READY = "ready"
 
-Convene = Callable[[Study, str], Federation]
-"""Gives the federation for a study and its id."""
 
+class Convened(Federation):
+    """Tells `status` what it is asking, and remembers who has missed any sum."""
 
-class _Announcing(Federation):
-    announce: Announce
+    def __init__(self, link: Link, study: Study, study_id: str, announce: Announce) -> None:
+        super().__init__(link, study, study_id)
+        self.missed: dict[str, str] = {}
+        self._announce = announce
 
     def sum(self, question: Question, *args: Any, **kwargs: Any) -> Sum:
-        training = isinstance(question, Round) and question.train
-        self.announce(question.topic, question.finished + 1 if training else None)  # type: ignore[attr-defined]
-        return super().sum(question, *args, **kwargs)
+        number = question.finished + 1 if isinstance(question, Round) and question.train else None
+        self._announce(question.topic, number)
+        try:
+            return super().sum(question, *args, **kwargs)
+        finally:
+            self.missed |= self.left_out
+
+
+Convene = Callable[[Study, str], Convened]
+"""Gives the federation for a study and its id."""
 
 
 def run_job(
     coordinator: Coordinator, name: str, job: Callable[[Convene], Result], awaited: Collection[str] = ()
 ) -> Result:
     def on_link(link: Link, announce: Announce) -> Result:
-        def convene(study: Study, study_id: str) -> Federation:
-            federation = _Announcing(link, study, study_id)
-            federation.announce = announce
-            return federation
-
         deliver_owed(link, Ledger(coordinator))
-        return job(convene)
+        return job(lambda study, study_id: Convened(link, study, study_id, announce))
 
     return run_deployed(coordinator, name, on_link, awaited)
 
@@ -63,7 +67,7 @@ def survey(coordinator: Coordinator, study: Study) -> Surveyed:
         except NoQuorum:
             totals = None
         verdicts = {
-            site: federation.left_out.get(site, READY if site in federation.expected else "it is offline")
+            site: federation.missed.get(site, READY if site in federation.expected else "it is offline")
             for site in federation.link.members()
         }
         return Surveyed(verdicts, totals)

@@ -9,13 +9,12 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from flwr.app import ConfigRecord, Message, MessageType, RecordDict
+from flwr.app import ConfigRecord, Message, MessageType, Metadata, RecordDict
 from flwr.common.constant import HEARTBEAT_PATIENCE, NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
 from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NOOP_FEDERATION_ID, TaskType
 from flwr.supercore.object_store import ObjectStoreFactory
-from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.federation import NoOpFederationManager
 
 from burnfed.shared.protocol.wire import HEARTBEAT_S, PAYLOAD_KEY, RECORD_KEY, chunk_id
@@ -97,8 +96,9 @@ class SuperLink:
         nodes = [node for node in self.nodes.values() if node.id in ids]
         for node in nodes:
             self.withdraw(node)
-            node.request = Message(content, node.id, MessageType.QUERY, ttl=deadline_s)
-            node.request.metadata.__dict__["_message_id"] = ids[node.id]
+            route = (self.run_id, ids[node.id], SUPERLINK_NODE_ID, node.id)
+            envelope = Metadata(*route, "", "", time.time(), deadline_s, MessageType.QUERY)
+            node.request = Message(content, metadata=envelope)
             self.state.store_message_ins(node.request)
             store.preregister(self.run_id, ObjectTree(object_id=ids[node.id], children=children))
             node.called.set()
@@ -152,5 +152,4 @@ def _endless_run(state: InMemoryLinkState) -> int:
     state.claim_task(task_id)
     state.activate_task(task_id)
     del state.task_token_store[task_id]  # With a token, the run would fail after a minute of silence.
-    TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = run_id, SUPERLINK_NODE_ID, task_id
     return run_id

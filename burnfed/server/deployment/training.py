@@ -1,6 +1,7 @@
 """`burnfed server train`: a study on real sites, into the same run folder as a simulation's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +11,21 @@ from burnfed.server.deployment.delivery import deliver
 from burnfed.server.deployment.folder import Coordinator
 from burnfed.server.deployment.jobs import Convene, run_job
 from burnfed.server.deployment.ledger import Entry, Ledger, now
-from burnfed.server.evaluation import evaluate_samples
+from burnfed.server.evaluation import Evaluation, evaluate_samples
 from burnfed.server.results import Results, write_results
 from burnfed.server.run import Run, open_run
+from burnfed.server.site_scores import score_at_sites
 from burnfed.server.stages import train_study
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.stages import Score
 from burnfed.shared.scoring.counts import Counts
 from burnfed.shared.study.files import vary
+from burnfed.shared.study.labels import is_used
 from burnfed.shared.study.settings import Study
 
 
@@ -43,9 +46,7 @@ def train(
             lambda convene: _train_and_score(convene, ledger, study, run, checkpoint, start),
             awaited=checkpoint.history.sites,
         )
-        central = (
-            evaluate_samples(Model(model), samples, Cache(), study.seed, study.subgroups) if test else None
-        )
+        central = _test_centrally(model, samples, study) if test else None
         return write_results(out, Results(model, central, counts, study=study, history=checkpoint.history))
 
 
@@ -95,12 +96,18 @@ def _train_and_score(
         entry = _with_totals(entry, checkpoint)
         ledger.save(entry)
     run.save_model(model)
-    scored = federation.sum(Score(classes=study.classes), model)
-    if missing := federation.expected - set(scored.sites):
-        log.warning("The scores lack the test patients of %s.", ", ".join(sorted(missing)))
+    scored = score_at_sites(federation, model)
     done = {"finished": now(), "model_sha256": model.digest, "owed_to": entry.sites}
     deliver(federation.link, ledger, entry.model_copy(update=done), study, model)
     return model, scored.values
+
+
+def _test_centrally(model: Bundle, samples: Sequence[Sample], study: Study) -> Evaluation:
+    scored = evaluate_samples(
+        Model(model), list(filter(is_used, samples)), Cache(), study.seed, study.subgroups
+    )
+    # The coordinator knows no site's photos, so cannot tell whether a site has these too.
+    return replace(scored, standing="unchecked")
 
 
 def _with_totals(entry: Entry, checkpoint: Checkpoint) -> Entry:

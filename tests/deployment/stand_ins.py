@@ -1,0 +1,77 @@
+"""A real coordinator and real nodes over TLS, with a function of bytes in place of a site's training."""
+
+import sys
+import threading
+
+from flwr.app import ConfigRecord, Message, RecordDict
+
+from burnfed.client.deployment.enrolling import enrol, membership_of, read_invitation
+from burnfed.client.deployment.fleet import Fleet
+from burnfed.client.deployment.node import Node
+from burnfed.client.home import SiteSettings
+from burnfed.server.deployment.grid import run_deployed
+from burnfed.server.deployment.roster import Roster
+from burnfed.shared.errors import BurnfedError
+from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY
+from tests.deployment.cluster import Cluster, until
+
+IMPATIENT = (
+    sys.executable,
+    "-c",
+    "from burnfed.server.deployment import service; service.serve.__defaults__ = (3,);"
+    "from burnfed.cli.main import main; main()",
+)
+"""`burnfed`, with a grace of 3 seconds."""
+
+
+def payload_of(message):
+    return message.content[RECORD_KEY][PAYLOAD_KEY]
+
+
+def reply_with(payload, request):
+    return Message(RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: payload})}), reply_to=request)
+
+
+class StandIns(Cluster):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.failures = {}
+        self._stop = threading.Event()
+
+    def enrol(self, site):
+        home, invitation = self.home(site), read_invitation(self.invite(site))
+        enrol(home, membership_of(invitation), invitation.token)
+        home.save_settings(SiteSettings(name=site, membership=membership_of(invitation)))
+        return home
+
+    def fleet(self, site):
+        """A site that makes its calls by hand."""
+        home = self.home(site) if self.home(site).settings_file.exists() else self.enrol(site)
+        fleet = Fleet(home.settings().membership, home.private_key())
+        fleet.activate()
+        return fleet
+
+    def attend(self, site, answer=lambda payload: payload):
+        self.run_node(self.enrol(site), lambda request, _: reply_with(answer(payload_of(request)), request))
+
+    def run_node(self, home, app):
+        settings, stop = home.settings(), self._stop
+
+        def run():
+            try:
+                Node(home, settings.membership, lambda: app).run(stop)
+            except BurnfedError as error:
+                self.failures[settings.name] = str(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        until(lambda: self.states()[settings.name] == "idle")
+
+    def job(self, work):
+        return run_deployed(self.coordinator, "a test", lambda link, announce: work(link))
+
+    def dismiss_all(self):
+        self._stop.set()
+        self._stop = threading.Event()
+        for site in self.states():
+            Roster(self.coordinator).revoke(site)
+        self.states()

@@ -1,0 +1,229 @@
+"""Whole studies, with a coordinator and three sites as real processes. The tests share them."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from burnfed.cli.main import app
+from burnfed.client import exit as site_exit
+from burnfed.client import site as site_work
+from burnfed.client.deployment.node import installed_app
+from burnfed.client.privacy import secure_sum
+from burnfed.server.deployment.jobs import survey
+from burnfed.server.deployment.ledger import Ledger
+from burnfed.server.deployment.roster import Roster
+from burnfed.server.deployment.status import status
+from burnfed.server.deployment.training import train
+from burnfed.shared.bundle.storage import load_bundle
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.errors import BurnfedError
+from burnfed.shared.study.files import load_study, vary
+from burnfed.simulation.site_folders import write_sites
+from burnfed.simulation.splits import split_sites
+from tests.deployment.cluster import until
+from tests.deployment.stand_ins import StandIns
+
+SITES = ["site-1", "site-2", "site-3"]
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, phantoms):
+    with StandIns(tmp_path_factory.mktemp("federation")) as cluster:
+        write_sites(split_sites(read_dataset(phantoms), 3, "iid", 0), cluster.folder / "data")
+        cluster.start()
+        cluster.join({site: cluster.folder / "data" / site for site in SITES})
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def run(cluster, quick_study):
+    out = cluster.folder / "run"
+    command("server", "train", cluster.coordinator.folder, "--study", quick_study, "--out", out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def burn_study(cluster):
+    file = cluster.folder / "burn.toml"
+    file.write_text('name = "burn"\nethics = "REC 1"\ntasks = ["burn"]\nencoder.size = 112\nburn.rounds = 8')
+    return file
+
+
+@pytest.fixture(scope="module")
+def undisturbed(cluster, burn_study):
+    return train(cluster.coordinator, load_study(file=burn_study), cluster.folder / "undisturbed")
+
+
+@pytest.fixture
+def fourth(cluster):
+    """A site in this process, where a test can break it. Each has its own name, as peers remember keys."""
+    home = cluster.enrol(f"fourth-{len(cluster.states())}")
+    settings = home.settings()
+    home.save_settings(settings.model_copy(update={"data": (cluster.folder / "data" / "site-1",)}))
+    cluster.run_node(home, installed_app())
+    yield settings.name
+    Roster(cluster.coordinator).revoke(settings.name)
+
+
+def await_round(cluster, number):
+    until(lambda: ((status(cluster.coordinator)["study"] or {}).get("round") or 0) >= number)
+
+
+def test_real_sites_give_the_simulators_model_and_scores(run, finished_run):
+    real, simulated = (json.loads((folder / "metrics.json").read_bytes()) for folder in (run, finished_run))
+    assert load_bundle(run).digest == load_bundle(finished_run).digest
+    for task, score in (("burn", "dice"), ("hand", "dice"), ("depth", "confusion"), ("forest", "confusion")):
+        assert real[task][score] == simulated[task][score]
+    assert real["tbsa"]["mae"] == pytest.approx(simulated["tbsa"]["mae"], abs=1e-4)
+    assert {path.name for path in run.iterdir()} == {"model", "study.toml", "report.html", "metrics.json"}
+
+
+def test_each_site_keeps_the_model_and_history_lists_it(cluster, run):
+    digest = load_bundle(run).digest
+    studies = json.loads(command("server", "history", cluster.coordinator.folder, "--json"))["studies"]
+    entry = next(study for study in studies if study["run"] == str(run))
+    assert (entry["model_sha256"], entry["sites"], entry["patients"]["burn"]) == (digest, SITES, 48)
+    assert digest in command("server", "history", cluster.coordinator.folder)
+    for site in SITES:
+        kept = cluster.home(site).model_folder(entry["id"])
+        assert str(kept) in command("site", "model", "--all", "--home", cluster.home(site).folder)
+        assert load_bundle(kept).digest == digest
+
+
+def test_status_and_survey_give_states_and_totals(cluster, quick_study):
+    folder = cluster.coordinator.folder
+    sites = json.loads(command("server", "status", folder, "--json"))["sites"]
+    assert [site["name"] for site in sites if site["online"]] == SITES
+    text = command("server", "survey", folder, "--study", quick_study)
+    assert text.count("ready") == 3 and ["burn", "48"] in [line.split()[:2] for line in text.splitlines()]
+
+
+def test_a_site_killed_mid_round_rejoins_within_10_seconds_and_changes_nothing(
+    cluster, burn_study, undisturbed, tmp_path
+):
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(train, cluster.coordinator, load_study(file=burn_study), tmp_path)
+        await_round(cluster, 2)
+        cluster.kill("site-2")
+        killed_at = time.monotonic()
+        cluster.restart("site-2")
+        cluster.await_log("site-2", "Connected")
+        assert time.monotonic() - killed_at < 10 and not training.done()
+    assert training.result()["model"] == undisturbed["model"]
+
+
+def test_a_coordinator_killed_mid_round_ends_with_the_same_model(cluster, burn_study, undisturbed, tmp_path):
+    arguments = ("server", "train", cluster.coordinator.folder, "--study", burn_study, "--out", tmp_path)
+    cluster.spawn("train", *arguments)
+    await_round(cluster, 3)
+    cluster.kill("train")
+    cluster.kill("coordinator")
+    assert (tmp_path / "progress" / "position").exists() and not (tmp_path / "model").exists()
+    cluster.start()
+    command(*arguments)
+    assert load_bundle(tmp_path).digest == undisturbed["model"]["sha256"]
+    assert [entry.ethics for entry in Ledger(cluster.coordinator).entries() if entry.run == tmp_path] == [
+        "REC 1"
+    ]
+
+
+def nan_training(monkeypatch):
+    honest = site_work.answer_round
+    monkeypatch.setattr(site_work, "answer_round", lambda *a: {**honest(*a), "validation_loss": np.nan})
+
+
+def short_replies(monkeypatch):
+    honest = secure_sum.pack
+    monkeypatch.setattr(secure_sum, "pack", lambda *a: honest(*a)[:-1])
+
+
+@pytest.mark.parametrize(("fault", "reason"), [(nan_training, "NaN"), (short_replies, "does not fit")])
+def test_a_faulty_site_is_named_and_left_out(
+    cluster, fourth, burn_study, tmp_path, monkeypatch, fault, reason
+):
+    fault(monkeypatch)
+    rounds = train(cluster.coordinator, load_study(file=burn_study, rounds=1), tmp_path)["rounds"]["burn"]
+    assert rounds[-1]["trained_by"] == SITES
+    assert all(reason in entry["left_out"][fourth] for entry in rounds)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [("VERSION", "9.9", "another version"), ("encoder_digest", str, "encoder weights")],
+)
+def test_the_survey_names_a_site_with_another_installation(
+    cluster, fourth, burn_study, monkeypatch, name, value, said
+):
+    monkeypatch.setattr(site_exit, name, value)
+    verdicts = survey(cluster.coordinator, load_study(file=burn_study)).verdicts
+    assert said in verdicts.pop(fourth) and verdicts == dict.fromkeys(SITES, "ready")
+
+
+def test_a_site_that_missed_the_end_gets_the_model_at_the_next_job(
+    cluster, fourth, burn_study, tmp_path, monkeypatch
+):
+    study = load_study(file=burn_study, rounds=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(site_work, "save_bundle", lambda *_: (_ for _ in ()).throw(BurnfedError("not now")))
+        digest = train(cluster.coordinator, study, tmp_path)["model"]["sha256"]
+    assert not cluster.home(fourth).model_folders()
+    survey(cluster.coordinator, study)
+    assert [load_bundle(folder).digest for folder in cluster.home(fourth).model_folders()] == [digest]
+    assert not list(cluster.coordinator.folder.rglob("*.owed"))
+
+
+def test_a_warm_start_keeps_other_tasks_and_compares_on_the_same_patients(cluster, run, burn_study, tmp_path):
+    folder, later = cluster.coordinator.folder, tmp_path / "later"
+    options = (
+        "--study",
+        burn_study,
+        "--rounds",
+        1,
+        "--from",
+        run,
+        "--test",
+        cluster.folder / "data" / "site-1",
+    )
+    command("server", "train", folder, *options, "--out", later)
+    old, new = load_bundle(run), load_bundle(later)
+    assert np.array_equal(new.weights["hand"].trained, old.weights["hand"].trained)
+    assert not np.array_equal(new.weights["burn"].trained, old.weights["burn"].trained)
+
+    command("server", "evaluate", folder, run, later, "--out", tmp_path / "both")
+    compared = json.loads((tmp_path / "both" / "comparison.json").read_bytes())["models"]
+    trained = [json.loads((path / "metrics.json").read_bytes()) for path in (run, later)]
+    assert [entry["metrics"]["burn"] for entry in compared] == [metrics["burn"] for metrics in trained]
+    assert trained[1]["central"]["burn"]["photos"] > trained[1]["burn"]["photos"] > 0
+
+
+def test_a_study_that_the_sites_refuse_fails_and_says_why(cluster, burn_study, tmp_path):
+    with pytest.raises(BurnfedError, match="max_rounds"):
+        train(cluster.coordinator, vary(load_study(file=burn_study), {"burn": {"rounds": 9999}}), tmp_path)
+    assert not (tmp_path / "metrics.json").exists()
+
+
+def test_no_photo_or_patient_is_named_in_anything_that_the_coordinator_stores(
+    cluster, run, fourth, burn_study
+):
+    home, samples = cluster.home(fourth), read_dataset(cluster.folder / "data" / "site-1")
+    (images := cluster.folder / "torn" / "images").mkdir(parents=True)
+    (images / "jane-doe-1970.jpg").write_bytes(b"torn")
+    home.save_settings(home.settings().model_copy(update={"data": (images.parent,)}))
+    metrics = train(cluster.coordinator, load_study(file=burn_study, rounds=1), cluster.folder / "torn-run")
+    assert "cannot use its data" in metrics["rounds"]["burn"][0]["left_out"][fourth]
+
+    folders = (cluster.coordinator.folder, run, cluster.folder / "torn-run")
+    stored = b"".join(file.read_bytes() for folder in folders for file in folder.rglob("*") if file.is_file())
+    stored += cluster.log("coordinator").encode()
+    for text in ("jane-doe", *(text for s in samples for text in (s.path.stem, s.patient, s.content))):
+        assert text.encode() not in stored
