@@ -59,15 +59,13 @@ class DepthSegmenter(Classifier):
         def paint() -> dict[str, np.ndarray]:
             rest = UNKNOWN if sample.regions else self._label(sample.depth)
             labels = np.where(photo.mask("burn", size, size), rest, UNBURNED).astype(np.int8)
-            # Where regions overlap, the deeper one wins.
-            for region in sorted(sample.regions, key=lambda region: self._label(region.depth)):
+            # They come shallowest first, so the deeper wins where two overlap.
+            for region in sample.regions:
                 labels[resize_mask(region.mask, size, size)] = self._label(region.depth)
             return {"labels": labels}
 
-        depths = (sample.depth, *(region.depth for region in sample.regions))
-        return photo.cached(("depths", sample.mask_digest("burn"), depths, self.classes, size), paint)[
-            "labels"
-        ]
+        settings = ("depths", sample.mask_digest("burn"), sample.depth, self.classes, size)
+        return photo.cached(settings, paint)["labels"]
 
     def _label(self, depth: str | None) -> int:
         index = class_index(self.classes, depth)

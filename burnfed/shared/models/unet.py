@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 import segmentation_models_pytorch as smp
 from pydantic import Field, model_validator
-from torch import Tensor
+from torch import Tensor, nn
 
 from burnfed.shared.features.encoder import normalise
 from burnfed.shared.features.photo import Photo
@@ -38,6 +38,8 @@ class UNet(Segmenter):
     def __init__(self, options: UNetOptions, outputs: int) -> None:
         super().__init__(options, outputs)
         self.unet = encoder_decoder(options, outputs)
+        # Most pixels are background.
+        nn.init.constant_(self.unet.segmentation_head[0].bias, -2)
 
     def load_pretrained(self) -> None:
         if self.options.pretrained:
@@ -53,6 +55,12 @@ class UNet(Segmenter):
         if self.options.loss == "dice":
             return soft_dice_loss(logits, target)
         return super().losses(logits, target)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        if self.options.loss != "dice":
+            return super().training_loss(batch)
+        # Over the whole batch: an empty mask's own Dice has next to no gradient, however wrong the outline.
+        return soft_dice_loss(self.logits(batch)[None], batch["target"][None])[0]
 
 
 def encoder_decoder(options: EncoderDecoderOptions, outputs: int) -> Any:
