@@ -74,6 +74,10 @@ def _metrics(results: Results) -> Scores:
         metrics["study"] = {"name": study.name, "ethics": study.ethics, "seed": study.seed}
     origins = {task: origin.model_dump(mode="json") for task, origin in bundle.card.trained_on.items()}
     metrics["model"] = {"sha256": bundle.digest, "trained_on": origins}
+    if spent := {task: origin for task, origin in origins.items() if origin["epsilon"] is not None}:
+        metrics["privacy"] = {
+            task: {"epsilon": origin["epsilon"], "delta": origin["delta"]} for task, origin in spent.items()
+        }
     if results.history:
         metrics |= _training(results.history)
     if study and results.sites:
@@ -107,7 +111,7 @@ def _training(history: History) -> Scores:
             "loss": best.validation_loss,
             "photos": best.validation_photos,
         }
-    survey = history.totals and history.totals.model_dump(mode="json", include={"tasks", "classes", "sites"})
+    survey = history.totals and history.totals.model_dump(mode="json", exclude={"skipped", "phantoms"})
     return {
         "validation": validation,
         **history.model_dump(include={"at_home", "personalised"}, exclude_none=True),

@@ -40,11 +40,7 @@ class Basis:
 
     @property
     def interval_note(self) -> str:
-        return (
-            " Under a score is its 95% bootstrap interval, by patient."
-            if self.scores.get("intervals")
-            else ""
-        )
+        return " Small figures: 95% bootstrap intervals, by patient." if self.scores.get("intervals") else ""
 
     def file_name(self, name: str) -> str:
         return f"central-{name}" if self.beside_sites else name
@@ -64,5 +60,5 @@ class Basis:
             for label, path in rows.items()
         ]
         unit = estimate(self.scores, *next(iter(rows.values())), measures[0]).unit
-        caption += f" n counts {self.kind}{unit}s.{self.interval_note}"
+        caption += f" n: {self.kind}{unit}s.{self.interval_note}"
         return Table(caption, [corner, "n", *map(measure_name, measures)], cells)

@@ -8,7 +8,7 @@ import matplotlib
 import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from burnfed.server.report.page import Figure
 from burnfed.server.report.wording import MEASURES, NOT_AVAILABLE, Estimate
@@ -112,7 +112,7 @@ def draw_estimates(axes: Axes, rows: Sequence[tuple[str, Estimate | None]]) -> N
         name, form = MEASURES[first.measure]
         axes.set_xlabel(name + (" (points of %TBSA)" if first.measure == "mae" else ""))
         if form.endswith("%"):
-            axes.xaxis.set_major_formatter(PercentFormatter(1))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
         if first.value is not None:
             axes.axvline(first.value, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
 

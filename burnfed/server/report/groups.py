@@ -11,7 +11,10 @@ from burnfed.server.report.wording import SUBJECTS, Estimate, Scores, estimate, 
 Groups = Mapping[str, Scores | None]
 
 _PLOTTED_FIRST = ("burn", "depth", "tbsa")
-_DOT_NOTE = "Lines are 95% bootstrap intervals by patient; an open dot has none, as its patients are too few or all score alike."
+_DOT_NOTE = (
+    "Lines are 95% bootstrap intervals by patient; an open dot has none, as its patients are too few or all "
+    "score alike."
+)
 
 
 def subgroup_section(basis: Basis) -> Section:
@@ -34,10 +37,10 @@ def subgroup_section(basis: Basis) -> Section:
         for column, groups in columns.items():
             scored = {value: score for value in groups if (score := estimate(groups[value], key, measure)).n}
             # A column of many values, such as age in years, would bury the others. Its table has them all.
-            if 0 < len(scored) <= MAX_ROWS // 2:
+            if 1 < len(scored) <= MAX_ROWS // 2:
                 rows.append((shortened(column), None))
                 rows += [(f"{shortened(value)} ({score.n:,})", score) for value, score in scored.items()]
-        if len(rows) > 1:
+        if len(rows) > 1 and len(figures) < len(_PLOTTED_FIRST):
             note = f"by subgroup, with each one's {overall.unit}s in brackets"
             figures.append(_figure(basis, key, "by-subgroup", note, rows))
     return Section(basis.titled("Subgroups"), tables=tables, figures=figures)
@@ -54,7 +57,7 @@ def comparison_section(basis: Basis, comparison: Groups) -> Section:
         "on the same photos. A score is not available where the site could not train that task."
     )
     figures = []
-    for key, measure in _plotted(basis):
+    for key, measure in _plotted(basis)[: len(_PLOTTED_FIRST)]:
         rows = [(shortened(name), estimate(scores, key, measure)) for name, scores in models.items()]
         note = "by how the model was trained" + (f" (first {MAX_ROWS} rows)" if len(rows) > MAX_ROWS else "")
         figures.append(_figure(basis, key, "comparison", note, [*rows[:MAX_ROWS]]))
@@ -77,8 +80,7 @@ def personalised_section(metrics: Scores) -> Section:
 
 
 def _plotted(basis: Basis) -> list[tuple[str, str]]:
-    ranked = sorted(headlines(basis.scores).items(), key=lambda headline: headline[0] not in _PLOTTED_FIRST)
-    return ranked[: len(_PLOTTED_FIRST)]
+    return sorted(headlines(basis.scores).items(), key=lambda headline: headline[0] not in _PLOTTED_FIRST)
 
 
 def _table(overall: Scores, caption: str, corner: str, groups: Groups) -> Table:
@@ -96,7 +98,7 @@ def _size_table(basis: Basis, column: str, groups: Groups) -> Table:
     ]
     caption = (
         f"Mean absolute error by the rule of hand, in points of %TBSA, by {column} and true size. "
-        f"n counts {basis.kind}cases.{basis.interval_note}"
+        f"n: {basis.kind}cases.{basis.interval_note}"
     )
     return Table(caption, [column, *sizes], rows)
 

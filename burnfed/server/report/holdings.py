@@ -14,33 +14,32 @@ from burnfed.server.report.drawing import (
     shortened,
 )
 from burnfed.server.report.page import Figure, Section, Table
-from burnfed.server.report.wording import SUBJECTS, Scores, counted
+from burnfed.server.report.wording import NOT_AVAILABLE, SUBJECTS, Scores, counted
 
 _PARTS = ("train", "validation", "test")
 
 
 def holdings_section(metrics: Scores) -> Section:
     origins = metrics["model"]["trained_on"]
-    rows = [
-        [
-            SUBJECTS[task],
-            origins[task]["study"],
-            *(f"{origins[task][n]:,}" for n in ("sites", "patients", "photos")),
-        ]
-        for task in SUBJECTS
-        if task in origins
-    ]
+    rows = [_origin_row(task, origins[task]) for task in SUBJECTS if task in origins]
     header = ["", "Study", "Sites", "Patients", "Photos"]
     tables, figures = [Table("What each part of the model was trained on.", header, rows)], []
     if sites := metrics.get("sites"):
         tables.append(_site_table(sites))
         figures.append(_site_figure(sites, any(origin["phantoms"] for origin in origins.values())))
-    elif survey := metrics.get("survey"):
+    elif (survey := metrics.get("survey")) and not survey["noised"]:
         tables.append(_survey_table(survey))
     if skipped := metrics.get("skipped_files"):
         causes = [[entry["file"], entry["cause"]] for entry in skipped]
         tables.append(Table("Files that were skipped.", ["File", "Cause"], causes, numbers=False))
     return Section("Training data", tables=tables, figures=figures)
+
+
+def _origin_row(task: str, origin: Scores) -> list[str]:
+    patients, photos = f"{origin['patients']:,}", f"{origin['photos']:,}"
+    if origin["epsilon"] is not None:
+        patients, photos = f"{patients}\nnoised", NOT_AVAILABLE
+    return [SUBJECTS[task], origin["study"], f"{origin['sites']:,}", patients, photos]
 
 
 def _site_table(sites: Scores) -> Table:

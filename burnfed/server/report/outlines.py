@@ -44,8 +44,7 @@ def _tables(basis: Basis, tasks: list[OutlineTask]) -> list[Table]:
         )
         tables.append(basis.table(caption, "", {SUBJECTS[task]: [task] for task in tasks}, _MEASURES))
     if sizes := {size: ["burn", "by_size", size] for size in scores.get("burn", {}).get("by_size", ())}:
-        burns = basis.amount(scores["burn"]["photos"] - scores["burn"]["empty_photos"])
-        caption = f"Burn outlines by the share of the photo that the labelled wound covers, on {burns}."
+        caption = "Burn outlines by the share of the photo that the labelled wound covers."
         tables.append(basis.table(caption, "Wound size", sizes, _MEASURES))
     if rates := {_FALSE_FINDS[task]: ["false_rates", task] for task in scores.get("false_rates", ())}:
         caption = "The share of photos with nothing to find on which the model outlines anything at all."

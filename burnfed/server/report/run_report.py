@@ -10,7 +10,6 @@ from burnfed.server.report.page import Section, Table, render_page
 from burnfed.server.report.tbsa import tbsa_section
 from burnfed.server.report.training import training_section
 from burnfed.server.report.wording import (
-    NOT_AVAILABLE,
     SUBJECTS,
     Scores,
     caveats,
@@ -72,7 +71,7 @@ def _summary(metrics: Scores, bases: list[Basis]) -> Section:
     text = [f"Not trained: {task} ({why.rstrip('.')})." for task, why in metrics.get("skipped", {}).items()]
     scored = {key for basis in bases for key in headlines(basis.scores)}
     if scored and (unscored := [task for task in metrics["model"]["trained_on"] if task not in scored]):
-        text.append(f"Not scored, as no photo had the label: {', '.join(unscored)}.")
+        text.append(f"Not scored, for want of labelled test photos: {', '.join(unscored)}.")
     return Section("Summary", text, [_headline_table(basis) for basis in bases if headlines(basis.scores)])
 
 
@@ -80,20 +79,19 @@ def _headline_table(basis: Basis) -> Table:
     rows = []
     for key, measure in headlines(basis.scores).items():
         score = estimate(basis.scores, key, measure)
-        kind = "constructed " if basis.scores[key].get("constructed") else ""
-        name = measure_name(measure) + (", points" if measure == "mae" else "")
-        interval = [score.span or NOT_AVAILABLE] if basis.evaluation else []
-        rows.append([SUBJECTS[key], name, score.figure, *interval, counted(score.n, kind + score.unit)])
+        name = measure_name(measure) + (", in points" if measure == "mae" else "")
+        kind = "\nconstructed" if basis.scores[key].get("constructed") else ""
+        rows.append([f"{SUBJECTS[key]}\n{name}", score, counted(score.n, score.unit) + kind])
     if basis.evaluation is None:
         caption = (
             "Scores on the sites' test patients, from counts summed over the sites. No record of a single "
             "photo or patient left a site, so these have no pictures, subgroups or intervals."
         )
-        return Table(caption, ["", "Measure", "Score", "Scored on"], rows, numbers=False)
+        return Table(caption, ["", "Score", "Scored on"], rows)
     caption = (
         f"{basis.titled('Main scores')}: {basis.amount(basis.scores['photos'])} of "
-        f"{counted(basis.scores['patients'], 'patient')}. Intervals are percentiles of {RESAMPLES:,} resamples "
-        "of the patients, and leave out the variation between training runs. There is none where the "
-        "patients are too few, or all score alike."
+        f"{counted(basis.scores['patients'], 'patient')}. Intervals are percentiles of {RESAMPLES:,} "
+        "resamples of the patients, and leave out the variation between training runs. There is none where "
+        "the patients are too few, or all score alike."
     )
-    return Table(caption, ["", "Measure", "Score", "95% interval", "Scored on"], rows, numbers=False)
+    return Table(caption, ["", "Score\n95% interval", "Scored on"], rows)

@@ -19,11 +19,19 @@ _DOTS = {"color": COLOURS[0], "alpha": 0.75, "markeredgewidth": 0}
 
 
 def tbsa_section(basis: Basis) -> Section:
-    text, tables, figures = [], [], []
-    for rule, key in TBSA_KEYS.items():
-        if not (scores := basis.scores.get(key)):
-            continue
-        tables.append(_table(basis, key))
+    scored = {rule: key for rule, key in TBSA_KEYS.items() if key in basis.scores}
+    constructed = {SUBJECTS[key]: [key] for key in scored.values() if basis.scores[key]["constructed"]}
+    text, figures = [], []
+    tables = [_table(basis, key) for key in scored.values() if not basis.scores[key]["constructed"]]
+    if constructed:
+        text.append(
+            "Constructed cases pair each burn photo, by seed, with a stranger's hand, where the data has no "
+            "cases of its own. They have no true %TBSA, so they show only how far the model's outlines move "
+            "the figure from that of the label masks."
+        )
+        tables.append(basis.table("Constructed cases.", "", constructed, ["median_relative_error"]))
+    for rule, key in scored.items():
+        scores = basis.scores[key]
         if missed := scores["cases_without_figure"]:
             text.append(
                 f"The rule of {rule} gave no figure for {counted(missed, 'case')}, which the errors leave "
@@ -33,25 +41,14 @@ def tbsa_section(basis: Basis) -> Section:
             cases = basis.evaluation.cases if rule == "hand" else basis.evaluation.palm_cases
             measured = [case for case in cases if case.predicted is not None]
             figures.append((_relative_errors if scores["constructed"] else _bland_altman)(basis, measured))
-    if any(basis.scores.get(key, {}).get("constructed") for key in TBSA_KEYS.values()):
-        text.insert(
-            0,
-            "Constructed cases pair each burn photo, by seed, with a stranger's hand, where the data has no "
-            "cases of its own. They have no true %TBSA, so they show only how far the model's outlines move "
-            "the figure from that of the label masks.",
-        )
     return Section(basis.titled("%TBSA"), text, tables, figures)
 
 
 def _table(basis: Basis, key: str) -> Table:
-    scores = basis.scores[key]
-    rows = {"All": [key]} | {size: [key, "by_size", size] for size in scores["by_size"]}
-    if scores["constructed"]:
-        caption = f"{SUBJECTS[key]}, on constructed cases."
-        return basis.table(caption, "", rows, ["median_relative_error"])
+    rows = {"All": [key]} | {size: [key, "by_size", size] for size in basis.scores[key]["by_size"]}
     caption = (
-        f"{SUBJECTS[key]}. Errors are the model's figure less the "
-        "true one, in points of %TBSA. The true one is the case's stated value, or else follows from its label masks."
+        f"{SUBJECTS[key]}. Errors are the model's figure less the true one, in points of %TBSA. The true one "
+        "is the case's stated value, or else follows from its label masks."
     )
     return basis.table(caption, "True %TBSA", rows, ["mae", "bias", "sd", "median_relative_error"])
 

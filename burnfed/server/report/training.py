@@ -15,14 +15,19 @@ from burnfed.server.report.wording import SUBJECTS, Scores, counted, measure_nam
 def training_section(metrics: Scores) -> Section:
     if "rounds" not in metrics:
         return Section("Training")
-    traffic = metrics["traffic"]
+    size = {name: decimal(value) for name, value in metrics["traffic"].items()}
     text = [
-        f"The sites sent {decimal(traffic['bytes_up'])} in all, and received {decimal(traffic['bytes_down'])}. "
-        f"The most that one site sent in a round was {decimal(traffic['largest_round_upload_bytes'])}."
+        f"The sites sent {size['bytes_up']} in all, and received {size['bytes_down']}. "
+        f"The most that one site sent in a round was {size['largest_round_upload_bytes']}."
     ]
     if not metrics["rounds"]:
         return Section("Training", text)
-    tables, figures = [_validation_table(metrics)], [_losses(metrics, task) for task in metrics["rounds"]]
+    tables = [_validation_table(metrics)]
+    figures = [
+        _losses(metrics, task)
+        for task, entries in metrics["rounds"].items()
+        if any(entry["training_loss"] is not None for entry in entries)
+    ]
     if left_out := _left_out(metrics):
         header = ["Site", "Task", "Rounds finished", "Reason"]
         tables.append(Table("Sites that were left out of a round's sum.", header, left_out, numbers=False))
@@ -42,7 +47,8 @@ def _validation_table(metrics: Scores) -> Table:
         rows.append([SUBJECTS[task], kept, f"{best['photos']:,}", score])
     caption = (
         "Validation, not test: these are the patients who chose the round to keep, by the lowest loss, so "
-        "their scores flatter the model. With no validation photos, the last round is kept."
+        "their scores flatter the model. Their photos include those with nothing to outline. With no "
+        "validation photos, the last round is kept."
     )
     return Table(caption, ["", "Round kept", "Validation photos", "Validation score"], rows)
 
@@ -74,10 +80,10 @@ def _losses(metrics: Scores, task: str) -> Figure:
         axes.set_ylim(bottom=0)
         _finish(axes)
 
+    after = f", and that of the averaged model on {counted(best['photos'], 'validation photo')} after it"
     caption = (
         f"Learning curve over {counted(origin['sites'], 'site')}: the mean loss on "
-        f"{counted(origin['photos'], 'training photo')} during each round, and that of the averaged model on "
-        f"{counted(best['photos'], 'validation photo')} after it."
+        f"{counted(origin['photos'], 'training photo')} during each round{after if best['photos'] else ''}."
     )
     stamp = "phantoms" if origin["phantoms"] else ""
     return plot(f"{task}-learning-curve", SUBJECTS[task], caption, draw, stamp, 2.4)

@@ -1,5 +1,6 @@
 """Scores as people read them, the same in a report and in the terminal."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,7 +114,15 @@ def caveats(scores: Scores) -> list[str]:
     if skipped := scores.get("skipped_files"):
         said.append(f"Skipped {counted(len(skipped), 'file')} that could not be used.")
     if not headlines(scores) and "false_rates" not in scores:
-        said.append("There were no labelled test photos, so there are no test scores.")
+        said.append("No labelled test photo was scored, so there are no test scores.")
+    budgets = defaultdict(list)
+    for task, spent in scores.get("privacy", {}).items():
+        budgets[spent["epsilon"], spent["delta"]].append(task)
+    said += [
+        f"Trained with differential privacy by patient, at epsilon {epsilon:g} and delta {delta:g} for the "
+        f"whole study ({', '.join(tasks)}). Sites gave only noised counts, and no losses or scores."
+        for (epsilon, delta), tasks in budgets.items()
+    ]
     if scores["phantoms"]:
         said.append("Figures are from phantoms (rendered cases), and say nothing about real patients.")
     said += [

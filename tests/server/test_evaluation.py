@@ -1,0 +1,44 @@
+from dataclasses import replace
+
+import pytest
+
+from burnfed.server.evaluation import Evaluation, evaluate_samples, subgroup_scores
+from burnfed.shared.bundle.model import load_model
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.scoring.cases import cases_of
+from tests.shared.scoring.made_up import CLASSES, case, counted, outcome
+
+
+def by(column, outcomes):
+    return subgroup_scores(Evaluation(counted(outcomes), outcomes, cases_of(outcomes, 0)), column, CLASSES)
+
+
+def photos_with(cells):
+    return [outcome(n, outlines={"burn": (9, 9, 9)}, columns={"sex": cell}) for n, cell in enumerate(cells)]
+
+
+def test_subgroups_ignore_letter_case_and_skip_empty_cells():
+    groups = by("Sex", photos_with(["Female", "female", "male", "", " "]))
+    assert {value: scores["burn"]["photos"] for value, scores in groups.items()} == {"Female": 2, "male": 1}
+
+
+def test_subgroups_are_in_the_order_of_their_numbers():
+    assert list(by("sex", photos_with(["type 10", "type 9"]))) == ["type 9", "type 10"]
+
+
+def test_a_case_goes_by_its_burn_photo():
+    flat, curved = {"geometry": "flat"}, {"geometry": "curved"}
+    groups = by("geometry", [*case("a", 3000, 3125, columns=flat), *case("b", 3000, 2000, columns=curved)])
+    assert groups["flat"]["tbsa"]["by_size"]["2 to 3%"]["mae"] == pytest.approx(0.1, abs=1e-5)
+    assert groups["curved"]["tbsa"]["mae"] == pytest.approx(0.8, abs=1e-5)
+
+
+def test_a_models_draft_is_not_scored_nor_is_its_case(finished_run, phantoms):
+    samples = read_dataset(phantoms)
+    names = [s.case for s in samples if "burn2" in s.name][:2]
+    held = [s for s in samples if s.case in names]
+    offered = [replace(s, model_made=s.case == names[0] and "burn2" in s.name) for s in held]
+    evaluation = evaluate_samples(load_model(finished_run), offered, Cache())
+    assert (evaluation.model_made, len(evaluation.outcomes)) == (1, len(held) - 1)
+    assert [own.reference.sample.case for own in evaluation.cases] == [names[1]]
