@@ -7,6 +7,21 @@ from typer import Argument, Option
 
 Data = Annotated[list[Path], Argument(metavar="DATA...", help="Data folders.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or a run folder.")]
+DataOrPhantoms = Annotated[
+    list[Path] | None, Argument(metavar="[DATA]...", help="Data folders. Without any, phantoms.")
+]
+TestData = Annotated[
+    list[Path] | None,
+    Option("--test", metavar="DATA", help="Test on this folder, not on 20% of the patients."),
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out files that cannot be read, and list them.")]
+Engine = Annotated[str | None, Option(metavar="NAME", help="local or ray.  [default: local]")]
+RayAddress = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="A running Ray cluster. It implies --engine ray.")
+]
+GpusPerSite = Annotated[
+    float | None, Option(metavar="SHARE", help="A site's share of a GPU. It implies --engine ray.")
+]
 Out = Annotated[Path, Option(metavar="DIR", help="A new folder for the result.")]
 RunFolder = Annotated[Path, Option("--out", metavar="RUN", help="The run folder. An unfinished one resumes.")]
 Recipe = Annotated[str | None, Option(metavar="NAME", help="A built-in recipe.  [default: fast]")]

@@ -1,6 +1,5 @@
 """Commands that train in simulation and evaluate."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,24 +13,22 @@ app = typer.Typer()
 
 @app.command()
 def simulate(
-    data: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DATA]...", help="Data folders. Without any, phantoms.")
-    ] = None,
+    data: options.DataOrPhantoms = None,
     *,
     out: options.RunFolder,
-    test: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DATA", help="Test on this folder, not on 20% of the patients."),
-    ] = None,
+    test: options.TestData = None,
     recipe: options.Recipe = None,
     study: options.StudyFile = None,
     sites: options.Sites = None,
     rounds: options.Rounds = None,
     split: options.Split = None,
-    engine: Annotated[str | None, typer.Option(metavar="NAME", help="local.")] = None,
+    engine: options.Engine = None,
+    ray_address: options.RayAddress = None,
+    gpus_per_site: options.GpusPerSite = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Also train each site alone, and pooled.")
     ] = False,
+    skip_bad: options.SkipBad = False,
     seed: options.Seed = None,
 ) -> None:
     """Train across virtual hospitals, evaluate, and write a model and a report."""
@@ -45,7 +42,10 @@ def simulate(
         rounds=rounds,
         split=split,
         engine=engine,
+        ray_address=ray_address,
+        gpus_per_site=gpus_per_site,
         compare=compare or None,
+        skip_bad=skip_bad or None,
         seed=seed,
     )
     print_scores(metrics, out)

@@ -2,16 +2,30 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.folder import scan_dataset
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.progress import log
 from burnfed.shared.study.labels import part_in
 from burnfed.shared.study.settings import Study
-from burnfed.simulation.splits import split_sites
+from burnfed.simulation.faults import mislabel
+from burnfed.simulation.phantoms.folder import write_phantoms
+from burnfed.simulation.setup import Setup
+from burnfed.simulation.splits import DEFAULT_SITES, split_sites
+
+
+@dataclass(frozen=True)
+class Photos:
+    """As read, before any is dealt to a site."""
+
+    to_deal: list[Sample]
+    set_aside: list[Sample]
+    """Test photos that no site holds."""
+    skipped: list[tuple[str, str]]
+    """File and cause."""
 
 
 @dataclass(frozen=True)
@@ -24,37 +38,67 @@ class Cohort:
         return [sample for samples in self.sites.values() for sample in samples]
 
     def digest(self) -> str:
-        """Changes with any photo, label or site, but not with a file's name or place."""
-        lines = sorted(
-            repr(
-                (site, s.content, s.group, s.role, s.depth, [s.mask_digest(task) for task in sorted(s.masks)])
-            )
-            for site, samples in self.sites.items()
+        return _hash(sorted(f"{site} {digest_of(samples)}" for site, samples in self.sites.items()))
+
+
+def digest_of(samples: Sequence[Sample]) -> str:
+    """Changes with any photo or label, but not with a file's name or place."""
+    return _hash(
+        sorted(
+            repr((s.content, s.group, s.role, s.depth, s.part, [s.mask_digest(t) for t in sorted(s.masks)]))
             for s in samples
         )
-        return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+    )
 
 
-def gather(data: Sequence[Path], test: Sequence[Path], study: Study, sites: int | None, split: str) -> Cohort:
-    if both := set(data) & set(test):
-        raise InputError(f"{min(both)} is given for training and for testing. Give it as one or the other.")
+def read_photos(setup: Setup) -> Photos:
     # Read together, so that a patient or a copy on both sides is noticed.
-    samples = read_dataset([*data, *test])
-    held = [sample for sample in samples if sample.folder not in test]
-    if test:
-        tested = _unseen([sample for sample in samples if sample.folder in test], held)
-    else:
-        tested = [sample for sample in held if part_in(study, sample) == "test"]
-    return Cohort(split_sites(held, sites, split, study.seed), tested)
+    scan = scan_dataset([*setup.data, *setup.test], skip_bad=setup.skip_bad)
+    skipped = [(str(entry.file), entry.cause) for entry in scan.skipped]
+    if not setup.test:
+        return Photos(scan.samples, [], skipped)
+    held: list[Sample] = []
+    offered: list[Sample] = []
+    # One folder may lie inside another. The innermost decides, and no photo counts twice.
+    folders = sorted([*setup.data, *setup.test], key=lambda folder: -len(folder.parts))
+    for sample in {sample.path: sample for sample in scan.samples}.values():
+        owner = next((folder for folder in folders if sample.path.is_relative_to(folder)), None)
+        (offered if owner in setup.test else held).append(sample)
+    return Photos(_none_for_testing(held), _unseen(offered, held, setup.test), skipped)
 
 
-def _unseen(offered: list[Sample], held: list[Sample]) -> list[Sample]:
+def render_photos(setup: Setup, folder: Path, seed: int) -> Photos:
+    """Phantoms stand in for data. They are rendered once, into `folder`."""
+    if not folder.exists():
+        write_phantoms(folder, setup.phantom_cases, seed, setup.sites or DEFAULT_SITES)
+    return read_photos(setup.model_copy(update={"data": (folder.resolve(),)}))
+
+
+def deal(photos: Photos, study: Study, setup: Setup) -> Cohort:
+    sites = split_sites(photos.to_deal, setup.sites, setup.how_split, study.seed)
+    test = photos.set_aside or [sample for sample in photos.to_deal if part_in(study, sample) == "test"]
+    return Cohort(mislabel(sites, study, setup.faults), test)
+
+
+def _none_for_testing(held: list[Sample]) -> list[Sample]:
+    """Such photos would otherwise neither train nor be scored."""
+    if marked := [sample for sample in held if sample.part == "test"]:
+        log.warning(
+            "%d photos of the training data, such as %s, are marked as test photos. They train too, "
+            "since --test names the test set.",
+            len(marked),
+            marked[0].path,
+        )
+    return [replace(sample, part=None) if sample.part == "test" else sample for sample in held]
+
+
+def _unseen(offered: list[Sample], held: list[Sample], folders: Sequence[Path]) -> list[Sample]:
     known = {sample.group for sample in held}
     seen = [sample for sample in offered if sample.group in known]
     if len(seen) == len(offered):
         raise InputError(
-            f"Every photo in {offered[0].folder} shares a patient, a case or a copy with the training data. "
-            "Test on other patients, or give different patients different ids."
+            f"Every usable photo in {', '.join(map(str, folders))} shares a patient, a case or a copy "
+            "with the training data. Test on other patients, or give different patients different ids."
         )
     if seen:
         log.warning(
@@ -63,3 +107,7 @@ def _unseen(offered: list[Sample], held: list[Sample]) -> list[Sample]:
             ", ".join(sample.name for sample in seen[:10]) + (", ..." if len(seen) > 10 else ""),
         )
     return [sample for sample in offered if sample.group not in known]
+
+
+def _hash(lines: Sequence[str]) -> str:
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()

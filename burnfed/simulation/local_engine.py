@@ -15,23 +15,38 @@ from burnfed.server.app import server_app
 from burnfed.server.link import Link
 from burnfed.shared import hardware
 
+Job = Callable[[Link], None]
+Engine = Callable[[Job, Mapping[str, Path]], None]
+"""Runs the coordinator's job against the sites whose folders it is given, by name."""
+Answer = Callable[[Message, Context], Message]
+
 _RUN_ID = _COORDINATOR_ID = 1
 _WAIT_S = 0.25
 
 
-def run_locally(job: Callable[[Link], None], homes: Mapping[str, Path]) -> None:
+def run_locally(job: Job, homes: Mapping[str, Path]) -> None:
+    try:
+        run_apps(job, homes, client.app, hardware.CORES)
+    finally:
+        for home in homes.values():
+            client.forget(home)
+
+
+def run_apps(job: Job, homes: Mapping[str, Path], answer: Answer, workers: int) -> None:
+    """The ServerApp runs here. `answer` takes a message to the ClientApp, for `workers` sites at once."""
     names = dict(enumerate(homes, _COORDINATOR_ID + 1))
     # Flower builds no message until this process has an identity.
     TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = _RUN_ID, _COORDINATOR_ID, 1
-    pool = ThreadPoolExecutor(hardware.CORES, "site")
-    grid = LocalGrid({node: _context(node, {"home": str(homes[site])}) for node, site in names.items()}, pool)
+    contexts = {
+        node: _context(node, {"home": str(homes[site]), "partition-id": partition})
+        for partition, (node, site) in enumerate(names.items())
+    }
+    pool = ThreadPoolExecutor(workers, "site")
     try:
         with hardware.threads(1):
-            server_app(job, lambda: names)(grid, _context(_COORDINATOR_ID, {}))
+            server_app(job, lambda: names)(LocalGrid(contexts, answer, pool), _context(_COORDINATOR_ID, {}))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-        for home in homes.values():
-            client.forget(home)
 
 
 def _context(node: int, config: dict[str, Any]) -> Context:
@@ -41,8 +56,9 @@ def _context(node: int, config: dict[str, Any]) -> Context:
 class LocalGrid(Grid):
     """Messages hold immutable bytes, so nothing is shared between the two ends."""
 
-    def __init__(self, contexts: Mapping[int, Context], pool: ThreadPoolExecutor) -> None:
+    def __init__(self, contexts: Mapping[int, Context], answer: Answer, pool: ThreadPoolExecutor) -> None:
         self._contexts = contexts
+        self._answer = answer
         self._pool = pool
         self._pending: dict[str, Future[Message]] = {}
 
@@ -55,7 +71,7 @@ class LocalGrid(Grid):
             ids.append(secrets.token_hex(16))
             message.metadata.__dict__["_message_id"] = ids[-1]
             context = self._contexts[message.metadata.dst_node_id]
-            self._pending[ids[-1]] = self._pool.submit(client.app, message, context)
+            self._pending[ids[-1]] = self._pool.submit(self._answer, message, context)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:

@@ -1,35 +1,103 @@
 """What a simulation needs besides its study: the `[simulation]` table of a study file. No site sees it."""
 
+from collections.abc import Iterable
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from burnfed.shared.protocol.messages import MAX_SITES
+from burnfed.client.policy import Policy
+from burnfed.shared.errors import InputError
 from burnfed.shared.records import Record
-from burnfed.shared.study.files import read_table, validate
+from burnfed.shared.secure.steps import MAX_SITES
+from burnfed.shared.study.files import Table, merge, read_table, validate
+
+Folder = str | PathLike[str]
+Folders = Folder | Iterable[Folder]
+
+
+class Faults(Record):
+    dropout_share: float = Field(0, ge=0, le=0.9)
+    """Each site's chance of missing each round."""
+    mislabelling_sites: int = Field(0, ge=0, le=MAX_SITES)
+    mislabelled_share: float = Field(1, gt=0, le=1)
+    """Of such a site's patients."""
+
+
+class RaySettings(Record):
+    address: str | None = None
+    """HOST:PORT of a cluster. With none, Ray starts on this machine."""
+    cpus_per_site: int = Field(1, ge=1)
+    gpus_per_site: float = Field(0, ge=0, le=1)
 
 
 class Setup(Record):
     data: tuple[Path, ...] = ()
     """With none, phantoms are rendered."""
     test: tuple[Path, ...] = ()
+    skip_bad: bool = False
     phantom_cases: int = Field(200, ge=1, le=100_000)
     sites: int | None = Field(None, ge=1, le=MAX_SITES)
     split: str | None = None
-    engine: Literal["local"] = "local"
+    engine: Literal["local", "ray"] = "local"
     compare: bool = False
+    secure_sums: bool = False
+    """Masks change no result, so a simulation spares itself their cost."""
+    policy: Policy | None = None
+    """Every site's. With none, sites allow anything."""
+    faults: Faults = Faults()
+    ray: RaySettings = RaySettings()
+
+    @property
+    def masked(self) -> bool:
+        return self.secure_sums or self.policy is not None
+
+    @property
+    def how_split(self) -> str:
+        return self.split or ("iid" if self.data else "by:site")
+
+    def table(self) -> Table:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if both := set(self.data) & set(self.test):
+            raise ValueError(
+                f"{min(both)} is given for training and for testing; give it as one or the other"
+            )
+        if self.policy and self.policy.approve_studies:
+            raise ValueError("policy.approve_studies: nobody is at a simulated site to approve; leave it out")
+        return self
 
 
 def load_setup(file: Path | None, **given: Any) -> Setup:
-    """What the caller gives overrides the file, whose paths count from its own folder."""
-    stored = validate(Setup, read_table(file).get("simulation", {}), file) if file else Setup()
-    table = stored.model_dump()
-    for name in ("data", "test"):
-        table[name] = [(file or Path()).parent / path for path in table[name]]
-    if given.get("data"):
-        table["test"] = []
-    table |= {name: value for name, value in given.items() if value is not None and value != ()}
-    for name in ("data", "test"):
-        table[name] = [Path(path).resolve() for path in table[name]]
-    return validate(Setup, table, "The simulation")
+    """What the caller gives overrides the file."""
+    stored = read_table(file).get("simulation", {}) if file else {}
+    return change_setup(change_setup(Setup(), stored, file), stated(given))
+
+
+def stated(given: Table) -> Table:
+    """A caller's arguments as a table, without those that were left out."""
+    table = {name: stated(value) if isinstance(value, dict) else value for name, value in given.items()}
+    for name in {"data", "test"} & table.keys():
+        table[name] = [table[name]] if isinstance(table[name], str | PathLike) else list(table[name])
+    if table.get("ray"):
+        if table.get("engine") not in (None, "ray"):
+            raise InputError("--ray-address and --gpus-per-site need the Ray engine. Leave out --engine.")
+        table["engine"] = "ray"
+    return {name: value for name, value in table.items() if value not in (None, [], {})}
+
+
+def change_setup(setup: Setup, changes: Table, file: Path | None = None) -> Setup:
+    """Paths count from the folder of the `file` that holds the changes."""
+    source = f"[simulation] of {file}" if file else "The simulation"
+    checked = validate(Setup, changes, source)
+    table = merge(setup.table(), changes)
+    if "data" in changes:
+        table["test"] = []  # It went with other data.
+    for name in {"data", "test"} & changes.keys():
+        table[name] = [
+            ((file or Path()).parent / path.expanduser()).resolve() for path in getattr(checked, name)
+        ]
+    return validate(Setup, table, source)

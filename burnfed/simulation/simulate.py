@@ -1,13 +1,12 @@
 """The main job: split data into virtual hospitals, train together, evaluate centrally, and report."""
 
-from collections.abc import Iterable
-from os import PathLike
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from burnfed.server.evaluation import Evaluation, evaluate_samples
 from burnfed.server.results import Results, write_results
-from burnfed.server.run import Run, open_run
+from burnfed.server.run import Run
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.table import format_table
@@ -18,60 +17,75 @@ from burnfed.shared.progress import log
 from burnfed.shared.study.files import load_study, vary
 from burnfed.shared.study.labels import is_used, part_in
 from burnfed.shared.study.settings import Study
-from burnfed.simulation.cohort import Cohort, gather
+from burnfed.simulation.cohort import Cohort, Photos, deal, read_photos, render_photos
 from burnfed.simulation.comparison import compare_with_alone_and_pooled
-from burnfed.simulation.phantoms.folder import write_phantoms
-from burnfed.simulation.setup import Setup, load_setup
-from burnfed.simulation.splits import DEFAULT_SITES
-from burnfed.simulation.virtual_sites import train_on
-
-Folder = str | PathLike[str]
+from burnfed.simulation.local_engine import Engine
+from burnfed.simulation.refusals import open_tidy_run
+from burnfed.simulation.setup import Folder, Folders, Setup, load_setup
+from burnfed.simulation.virtual_sites import open_engine, train_on
 
 _PHANTOM_SUBGROUPS = ["geometry", "skin_tone", "site"]
 
 
 def simulate(
-    data: Folder | Iterable[Folder] = (),
+    data: Folders = (),
     *,
     out: Folder,
-    test: Folder | Iterable[Folder] = (),
+    test: Folders = (),
     recipe: str | None = None,
     study: Folder | None = None,
     sites: int | None = None,
     rounds: int | None = None,
     split: str | None = None,
     engine: str | None = None,
+    ray_address: str | None = None,
+    gpus_per_site: float | None = None,
     compare: bool | None = None,
+    skip_bad: bool | None = None,
     seed: int | None = None,
 ) -> dict[str, Any]:
     """Write the run folder `out`, or resume it, and return its metrics. With no `data`, use phantoms."""
     file = Path(study) if study else None
+    settings = load_study(recipe, file, rounds=rounds, seed=seed)
     setup = load_setup(
         file,
-        data=_folders(data),
-        test=_folders(test),
+        data=data,
+        test=test,
         sites=sites,
         split=split,
         engine=engine,
+        ray={"address": ray_address, "gpus_per_site": gpus_per_site},
         compare=compare,
+        skip_bad=skip_bad,
     )
-    settings = _suited(load_study(recipe, file, rounds=rounds, seed=seed), setup)
+    return run_simulation(settings, setup, Path(out))
+
+
+def run_simulation(study: Study, setup: Setup, out: Path, engine: Engine | None = None) -> dict[str, Any]:
+    """`engine` takes the place of the one that `setup` names."""
+    study = _suited(study, setup)
     # Faults in the user's data are found before anything is written.
-    cohort = (
-        gather(setup.data, setup.test, settings, setup.sites, setup.split or "iid") if setup.data else None
-    )
-    inputs = cohort.digest() if cohort else repr((setup.phantom_cases, setup.sites, setup.split))
-    tables = {"simulation": setup.model_dump(mode="json", exclude_none=True)}
-    with open_run(Path(out), settings, inputs, tables) as run:
-        return _run(run, settings, setup, cohort or _phantoms(run, settings, setup))
+    photos = read_photos(setup) if setup.data else None
+    cohort = deal(photos, study, setup) if photos else None
+    dealt = cohort.digest() if cohort else (setup.phantom_cases, setup.sites, setup.how_split)
+    inputs = repr((dealt, setup.faults, setup.policy))
+    with (
+        open_tidy_run(out, study, inputs, {"simulation": setup.table()}) as run,
+        nullcontext(engine) if engine else open_engine(setup) as chosen,
+    ):
+        photos = photos or render_photos(setup, run.folder / "phantoms", study.seed)
+        return _run(run, study, setup, photos, cohort or deal(photos, study, setup), chosen)
 
 
-def _run(run: Run, study: Study, setup: Setup, cohort: Cohort) -> dict[str, Any]:
+def _run(
+    run: Run, study: Study, setup: Setup, photos: Photos, cohort: Cohort, engine: Engine
+) -> dict[str, Any]:
     _write_split(run, study, cohort)
     cache = Cache()
-    if study.needs_encoder:
+    # On Ray the sites do this, where the GPUs are.
+    if study.needs_encoder and setup.engine == "local":
         warm_cache(filter(is_used, [*cohort.held, *cohort.test]), study.encoder.size, cache)
-    bundle, history = train_on(cohort.sites, study, run.study_id, run.progress)
+    bundle, history = train_on(cohort.sites, study, run.study_id, run.progress, setup, engine)
     run.save_model(bundle)
     if not cohort.test:
         log.warning(
@@ -81,16 +95,16 @@ def _run(run: Run, study: Study, setup: Setup, cohort: Cohort) -> dict[str, Any]
     def score(model: Bundle) -> Evaluation:
         return evaluate_samples(Model(model), cohort.test, cache, study.seed, study.subgroups)
 
-    evaluation = score(bundle)
-    comparison = compare_with_alone_and_pooled(cohort, study, run, score) if setup.compare else {}
     results = Results(
-        bundle, evaluation, study=study, history=history, sites=cohort.sites, comparison=comparison
+        bundle,
+        score(bundle),
+        study=study,
+        history=history,
+        sites=cohort.sites,
+        comparison=compare_with_alone_and_pooled(cohort, study, run, engine, score) if setup.compare else {},
+        skipped_files=photos.skipped,
     )
     return write_results(run.folder, results)
-
-
-def _folders(given: Folder | Iterable[Folder]) -> tuple[Folder, ...]:
-    return (given,) if isinstance(given, str | PathLike) else tuple(given)
 
 
 def _suited(study: Study, setup: Setup) -> Study:
@@ -101,23 +115,16 @@ def _suited(study: Study, setup: Setup) -> Study:
     return study
 
 
-def _phantoms(run: Run, study: Study, setup: Setup) -> Cohort:
-    folder = run.folder.resolve() / "phantoms"
-    if not folder.exists():
-        write_phantoms(folder, setup.phantom_cases, study.seed, setup.sites or DEFAULT_SITES)
-    return gather([folder], setup.test, study, setup.sites, setup.split or "by:site")
-
-
 def _write_split(run: Run, study: Study, cohort: Cohort) -> None:
-    held = {id(sample): site for site, samples in cohort.sites.items() for sample in samples}
+    held = {sample.path: site for site, samples in cohort.sites.items() for sample in samples}
     rows = [
         {
             "image": str(sample.path),
             "group": sample.group,
-            "site": held.get(id(sample), ""),
-            "part": part_in(study, sample) if id(sample) in held else "test",
+            "site": held.get(sample.path, ""),
+            "part": part_in(study, sample) if sample.path in held else "test",
             "sha256": sample.content,
         }
-        for sample in [*cohort.held, *(sample for sample in cohort.test if id(sample) not in held)]
+        for sample in [*cohort.held, *(sample for sample in cohort.test if sample.path not in held)]
     ]
     write_atomically(run.folder / "split.csv", format_table(list(rows[0]), rows))

@@ -1,35 +1,70 @@
 """Train a study on sites that exist only as folders on this machine."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from burnfed.client.home import Home, SiteSettings
+from burnfed.client.policy import policy_file, save_policy
 from burnfed.client.snapshot import save_snapshot
 from burnfed.server.checkpoint import Checkpoint
-from burnfed.server.federation import Federation
+from burnfed.server.federation import NoQuorum
 from burnfed.server.history import History
 from burnfed.server.link import Link
 from burnfed.server.stages import train_study
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.data.sample import Sample
+from burnfed.shared.errors import InputError
 from burnfed.shared.study.settings import Study
-from burnfed.simulation.local_engine import run_locally
+from burnfed.simulation.faults import UnreliableFederation
+from burnfed.simulation.local_engine import Engine, run_locally
+from burnfed.simulation.ray_engine import ray_engine
+from burnfed.simulation.setup import Setup
 
 Sites = Mapping[str, Sequence[Sample]]
 
+UNTROUBLED = Setup()
+"""No faults, masks or policy: how a site trains by itself."""
 
-def train_on(sites: Sites, study: Study, study_id: str, folder: Path) -> tuple[Bundle, History]:
+
+def open_engine(setup: Setup) -> AbstractContextManager[Engine]:
+    return ray_engine(setup.ray) if setup.engine == "ray" else nullcontext(run_locally)
+
+
+def home_of(site: str, folder: Path) -> Home:
+    return Home(folder.absolute() / "sites" / site)
+
+
+def train_on(
+    sites: Sites,
+    study: Study,
+    study_id: str,
+    folder: Path,
+    setup: Setup = UNTROUBLED,
+    engine: Engine = run_locally,
+    start: Bundle | None = None,
+) -> tuple[Bundle, History]:
     """`folder` holds the sites' folders and the checkpoint, so the same call resumes."""
-    homes = {name: folder.absolute() / "sites" / name for name in sites}
     for name, samples in sites.items():
-        home = Home(homes[name])
+        home = home_of(name, folder)
         home.save_settings(SiteSettings(name=name, simulated=True))
+        policy_file(home).unlink(missing_ok=True)
+        if setup.policy:
+            save_policy(home, setup.policy)
         save_snapshot(samples, home.study_folder(study_id))
     checkpoint = Checkpoint(folder)
 
     def job(link: Link) -> None:
-        train_study(Federation(link, study, study_id), checkpoint)
+        dropout_share = setup.faults.dropout_share
+        federation = UnreliableFederation(link, study, study_id, dropout_share, masked=setup.masked)
+        try:
+            train_study(federation, checkpoint, start)
+        except NoQuorum as error:
+            if setup.policy and checkpoint.history.totals is None:
+                reasons = "".join(f"\n  {reason}." for reason in sorted(set(federation.left_out.values())))
+                raise InputError(f"The sites refuse the study under [simulation.policy]:{reasons}") from error
+            raise
 
-    run_locally(job, homes)
+    engine(job, {name: home_of(name, folder).folder for name in sites})
     assert checkpoint.model is not None
     return checkpoint.model, checkpoint.history
