@@ -9,6 +9,7 @@ os.environ.update(
     FLWR_TELEMETRY_ENABLED="0",
     FLWR_DISABLE_UPDATE_CHECK="1",
     FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION="1",
+    GRADIO_ANALYTICS_ENABLED="False",
     HF_HUB_DISABLE_TELEMETRY="1",
     RAY_USAGE_STATS_ENABLED="0",
 )
@@ -18,8 +19,10 @@ _PUBLIC = {
     "BurnfedError": "burnfed.shared.errors",
     "InputError": "burnfed.shared.errors",
     "evaluate": "burnfed.server.evaluate",
-    "load_model": "burnfed.shared.bundle.model",
+    "load_model": "burnfed.shared.assessment.assessor",
     "read_dataset": "burnfed.shared.data.folder",
+    "register_model": "burnfed.shared.models.registry",
+    "run_experiment": "burnfed.simulation.experiments.experiment",
     "simulate": "burnfed.simulation.simulate",
 }
 

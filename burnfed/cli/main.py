@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from burnfed.cli import bedside, data, experiment, research, server, site
+from burnfed.cli import bedside, data, experiment, privacy, research, server, site
 from burnfed.shared.errors import BurnfedError, InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.add_typer(experiment.app)
 app.add_typer(data.app)
 app.add_typer(bedside.app)
 app.add_typer(server.app, name="server")
+site.site_commands.add_typer(privacy.app)
 app.add_typer(site.app)
 
 

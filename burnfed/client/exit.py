@@ -1,4 +1,4 @@
-"""The one exit. All that leaves a site is what `Exit.reply_to` returns: a term, or a kind of failure."""
+"""The one exit. All that leaves a site is what `Exit.reply_to` returns, once the policy and the log allow."""
 
 import errno
 import threading
@@ -6,100 +6,160 @@ import threading
 import torch
 
 from burnfed.client.home import Home
-from burnfed.client.site import ModelNeeded, Site
+from burnfed.client.policy import Policy, load_policy
+from burnfed.client.privacy import audit
+from burnfed.client.privacy.admission import admit
+from burnfed.client.privacy.secure_sum import SecureSum
+from burnfed.client.privacy.withdrawal import withdrawals
+from burnfed.client.refusal import Refusal, SittingOut
+from burnfed.client.site import Site
+from burnfed.shared.accounting import has_opacus
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.features.encoder import encoder_digest
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.messages import MAX_MESSAGE_BYTES, VERSION, Failure, Heading, Reply, Request
-from burnfed.shared.records import from_bytes, to_bytes
+from burnfed.shared.protocol.messages import MAX_MESSAGE_BYTES, VERSION, FollowUp, Heading, Reply, Request
+from burnfed.shared.protocol.outcomes import EXPLANATIONS, Failure, Rule
+from burnfed.shared.records import Kind, from_bytes, to_bytes
 from burnfed.shared.terms import NotFinite, TermError, pack, to_term
-
-
-class Refusal(Exception):
-    """`kind` goes to the coordinator, and the reason stays in the site's own log."""
-
-    def __init__(self, kind: Failure, reason: str) -> None:
-        super().__init__(reason)
-        self.kind = kind
 
 
 class Exit:
     def __init__(self, home: Home) -> None:
         self.home = home
         self._site: Site | None = None
+        self._sum: SecureSum | None = None
+        self._about: audit.Entry = {}
+        """What the audit log says of the latest request, and of its follow-ups."""
+        self._logged: set[str] = set()
         self._one_at_a_time = threading.Lock()
 
     def reply_to(self, payload: bytes) -> bytes:
-        request_id = None
+        with self._one_at_a_time:
+            request_id, step = None, "unreadable"
+            try:
+                heading = _read(Heading, payload)
+                request_id, step = heading.id, heading.turn
+                if heading.version != VERSION:
+                    raise Refusal(
+                        "version", f"It runs {heading.version}, and this site {VERSION}. Install that."
+                    )
+                reply = self._answer(payload) if step == "ask" else self._follow_up(payload)
+            except SittingOut as absence:
+                reply = Reply(request_id=request_id, outcome="sat-out", rule=absence.rule)
+                self._tell(absence.rule, f"Sitting out '{self._about['topic']}'.")
+            except Exception as error:
+                reply = Reply(request_id=request_id, outcome=self._failure(error))
+            return self._release(reply, step, len(payload))
+
+    def _answer(self, payload: bytes) -> Reply:
+        self._sum = None
+        request = _read(Request, payload)
+        layout, study = request.question.layout(), request.study
+        self._about = {
+            "request": request.id,
+            "study_id": request.study_id,
+            "study": study.name,
+            "ethics": study.ethics,
+            "kind": request.question.kind,
+            "topic": request.question.topic,
+            "shape": {name: field.shape for name, field in layout.items()},
+            "masked": request.masked,
+            "noised": study.privacy is not None,
+        }
+        policy = self._policy()
+        _check_installation(request)
+        admit(request, policy, self.home)
+        term = to_term(layout, self._site_for(request, policy).answer(request))
+        if not request.masked:
+            return Reply(request_id=request.id, outcome="done", term=pack(layout, term, request.sites))
+        self._sum = SecureSum(self.home, request, term, policy.fewest_sites)
+        return self._sum.advertise()
+
+    def _follow_up(self, payload: bytes) -> Reply:
+        follow_up = _read(FollowUp, payload)
+        if self._sum is None or self._sum.request_id != follow_up.id:
+            raise Refusal("interrupted")
+        return self._sum.take(follow_up.step)
+
+    def _policy(self) -> Policy:
         try:
-            request_id = _heading(payload).id
-            request = _admit(payload)
-            with self._one_at_a_time:
-                reply = self._answer(request)
-        except Exception as error:
-            reply = Reply(request_id=request_id, outcome=self._failure(error))
-        return to_bytes(reply)
+            return load_policy(self.home)
+        except InputError as error:
+            raise Refusal("policy-file", str(error)) from error
 
-    def _answer(self, request: Request) -> Reply:
-        site = self._site
-        if site is None or (site.study_id, site.study) != (request.study_id, request.study):
-            site = self._site = Site(self.home, request.study_id, request.study)
-        values = site.answer(request)
-        if values is None:
-            return Reply(request_id=request.id, outcome="sat-out")
-        layout = request.question.layout()
-        return Reply(
-            request_id=request.id, outcome="term", term=pack(layout, to_term(layout, values), request.sites)
-        )
+    def _site_for(self, request: Request, policy: Policy) -> Site:
+        site, wanted = self._site, (request.study_id, request.study, policy, withdrawals(self.home))
+        if site is None or (site.study_id, site.study, site.policy, site.withdrawn) != wanted:
+            site = self._site = Site(self.home, *wanted)
+            self._logged.clear()
+        return site
 
-    def _failure(self, error: Exception) -> Failure:
+    def _release(self, reply: Reply, step: str, request_bytes: int) -> bytes:
+        payload = to_bytes(reply)
+        about = self._about if self._about.get("request") == reply.request_id else {}
+        entry = {name: value for name, value in about.items() if reply.term or name != "shape"} | {
+            "step": step,
+            "request_bytes": request_bytes,
+            "outcome": reply.outcome,
+            "rule": reply.rule,
+            "reply_bytes": len(payload),
+            "term_bytes": len(reply.term),
+        }
+        try:
+            audit.record(self.home, entry)
+        except (OSError, InputError) as error:
+            self._tell("disk", f"Nothing is sent, since the audit log cannot be written: {error}")
+            return to_bytes(Reply(request_id=reply.request_id, outcome="disk"))
+        return payload
+
+    def _failure(self, error: Exception) -> Failure | Rule:
         kind = _kind_of(error)
-        if kind != "model-needed":
-            log.error("%s: %s", self.home.folder.name, error, exc_info=kind == "internal")
+        if kind == "internal":
+            log.error("%s met an unexpected error.", self.home.folder.name, exc_info=error)
+        elif kind not in ("model-needed", "interrupted"):
+            self._tell(kind, str(error))
         return kind
 
+    def _tell(self, kind: Failure | Rule | None, detail: str) -> None:
+        """In the site's own log, and once, since a study repeats its questions."""
+        if kind and (line := f"{self.home.folder.name}: {EXPLANATIONS[kind]}. {detail}") not in self._logged:
+            self._logged.add(line)
+            log.error("%s", line.strip())
 
-def _heading(payload: bytes) -> Heading:
+
+def _read(kind: type[Kind], payload: bytes) -> Kind:
     if len(payload) > MAX_MESSAGE_BYTES:
-        raise Refusal("too-large", f"Refused a request of {len(payload):,} bytes.")
+        raise Refusal("too-large", f"It has {len(payload):,} bytes.")
     try:
-        return from_bytes(Heading, payload)
+        return from_bytes(kind, payload)
     except ValueError as error:
-        raise Refusal("malformed", "Refused a message that is not a burnfed request.") from error
+        raise Refusal("malformed", ascii(str(error)[:500])) from error
 
 
-def _admit(payload: bytes) -> Request:
-    if (theirs := _heading(payload).version) != VERSION:
+def _check_installation(request: Request) -> None:
+    if request.study.privacy and not has_opacus():
+        raise Refusal("privacy-extra")
+    if not request.encoder_sha256:
+        return
+    try:
+        ours = encoder_digest()
+    except BurnfedError as error:
+        raise Refusal("encoder", str(error)) from error
+    if ours != request.encoder_sha256:
         raise Refusal(
-            "version", f"The coordinator runs burnfed {theirs}, and this site {VERSION}. Install {theirs}."
+            "encoder",
+            f"The coordinator's have SHA-256 {request.encoder_sha256}, and this site's {ours}. "
+            "Set BURNFED_WEIGHTS to a copy of the coordinator's.",
         )
-    try:
-        request = from_bytes(Request, payload)
-    except ValueError as error:
-        raise Refusal("malformed", f"Refused a request: {error}") from error
-    if request.encoder_sha256:
-        try:
-            ours = encoder_digest()
-        except BurnfedError as error:
-            raise Refusal("encoder", str(error)) from error
-        if ours != request.encoder_sha256:
-            raise Refusal(
-                "encoder",
-                f"The coordinator's encoder weights have SHA-256 {request.encoder_sha256}, and this site's "
-                f"{ours}. Set BURNFED_WEIGHTS to a copy of the coordinator's.",
-            )
-    return request
 
 
-def _kind_of(error: Exception) -> Failure:
+def _kind_of(error: Exception) -> Failure | Rule:
     cause = error if isinstance(error, OSError) else error.__cause__
     if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EROFS, errno.EFBIG):
         return "disk"
     match error:
         case Refusal():
             return error.kind
-        case ModelNeeded():
-            return "model-needed"
         case NotFinite():
             return "not-finite"
         case TermError():

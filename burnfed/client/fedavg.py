@@ -15,7 +15,7 @@ from burnfed.shared.terms import Values
 def answer_round(examples: Examples, question: Round) -> Values:
     holdings, network, task = examples.holdings, examples.network, question.task
     settings, labelled = holdings.study.training(task), holdings.labelled(task, "train")
-    held_back = [*holdings.labelled(task, "validation"), *holdings.negatives(task, "validation")]
+    held_back = holdings.labelled(task, "validation")
     # The seed follows the data and not the site's name, so a real site repeats its simulation.
     seed = derive_seed(
         "round", holdings.study.seed, task, question.finished, *(s.content for s in labelled[:1])

@@ -26,6 +26,10 @@ class Holdings:
     def labelled(self, task: Task, part: Part) -> list[Sample]:
         return [sample for sample in self.parts[part] if is_labelled(sample, task, self.study.classes)]
 
+    def patients(self, task: Task) -> int:
+        """How many can train the task."""
+        return len({sample.group for sample in self.labelled(task, "train")})
+
     def negatives(self, task: Task, part: Part) -> list[Sample]:
         return [sample for sample in self.parts[part] if is_negative(sample, task)]
 

@@ -31,7 +31,7 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
         holdings.labelled(examples.task, "train"),
         holdings.negatives(examples.task, "train"),
     )
-    optimiser = _optimiser(network, settings, learning_rate)
+    optimiser = make_optimiser(network, settings, learning_rate)
     trained = optimiser.param_groups[0]["params"]
     anchors = [weights.detach().clone() for weights in trained] if settings.strategy.name == "fedprox" else []
     rng = np.random.default_rng(seed)
@@ -78,7 +78,7 @@ def _shuffled(samples: Sequence[Sample], rng: np.random.Generator) -> list[Sampl
     return [samples[index] for index in rng.permutation(len(samples))]
 
 
-def _optimiser(network: Network, settings: Training, learning_rate: float) -> torch.optim.Optimizer:
+def make_optimiser(network: Network, settings: Training, learning_rate: float) -> torch.optim.Optimizer:
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     if settings.optimiser == "sgd":
         return torch.optim.SGD(trained, learning_rate, settings.momentum, weight_decay=settings.weight_decay)

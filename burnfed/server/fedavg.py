@@ -31,6 +31,8 @@ def first_weights(
     study = federation.study
     network = build_network(study.training(task), study.classes, seed=derive_seed("start", study.seed, task))
     network.load_pretrained()
+    if study.privacy:
+        return get_weights(network)  # What follows would need sums without noise.
     if isinstance(network, Classifier):
         photos = torch.tensor([amount.photos["train"] for amount in totals.classes.values()])
         weights = photos.clamp(min=1) ** -study.training(task).class_balance
@@ -51,6 +53,7 @@ def average(
     pooled_photos: int,
     outliner: Bundle | None,
     save: Callable[[Averaging], None],
+    noise: float = 0,
 ) -> tuple[Weights, Curve]:
     """Run the rounds that `state` still lacks. One more request validates the last of them."""
     settings = federation.study.training(state.task)
@@ -66,7 +69,10 @@ def average(
                     settings, state.finished, [entry.validation_loss for entry in state.curve.rounds[1:]]
                 ),
                 pooled_photos=pooled_photos,
+                noise=noise,
             )
+            if noise and not question.train:
+                return state.weights, state.curve.model_copy(update={"best_round": state.finished})
             answer = federation.sum(
                 question,
                 outliner,
@@ -128,7 +134,7 @@ def _stepped(state: Averaging, answer: Sum, settings: Training, pooled_photos: i
         update={
             "finished": state.finished + 1,
             "weights": weights,
-            "training_loss": float(answer["training_loss"]) / photos,
+            "training_loss": float(answer["training_loss"]) / photos or None,
             "trained_by": answer.sites,
             "memory": memory,
         }

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from burnfed.server.federation import Traffic
+from burnfed.server.roll_call import Traffic
 from burnfed.server.survey import Totals
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.records import Record
@@ -42,12 +42,22 @@ class Averaging(Record):
     curve: Curve = Curve()
 
 
+class ForestStart(Record):
+    """The forest's sites, and its first sums by kind of question."""
+
+    sites: tuple[str, ...] | None = None
+    sums: dict[str, dict[str, np.ndarray]] = {}  # noqa: RUF012
+    restarts: int = 0
+
+
 class History(Record):
     sites: tuple[str, ...] = ()
     totals: Totals | None = None
     done: tuple[Task, ...] = ()
     skipped: dict[Task, str] = {}  # noqa: RUF012
     curves: dict[NetworkTask, Curve] = {}  # noqa: RUF012
+    forest: ForestStart = ForestStart()
+    calibrated: bool = False
     at_home: dict[str, Any] | None = None
     personalised: dict[str, Any] | None = None
     """Scores of the global model, and of each site's own version, on the sites' test patients."""

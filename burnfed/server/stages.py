@@ -2,35 +2,34 @@
 
 from dataclasses import replace
 
+from burnfed.server.calibration import calibrate
 from burnfed.server.checkpoint import Checkpoint
 from burnfed.server.fedavg import average, first_weights
-from burnfed.server.federation import Federation
-from burnfed.server.forest import TooFewPhotos, select_and_grow
+from burnfed.server.federation import Federation, TooFewSites
+from burnfed.server.forest import TooFewPhotos
+from burnfed.server.forest_stage import grow_forest
 from burnfed.server.history import Averaging
+from burnfed.server.site_scores import score_at_sites
 from burnfed.server.survey import Totals, take_survey
+from burnfed.shared.accounting import training_noise
 from burnfed.shared.bundle.contents import Bundle, Card
-from burnfed.shared.errors import BurnfedError, InputError
-from burnfed.shared.forest.trees import Forest
+from burnfed.shared.errors import InputError
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.question import Question, Sum
-from burnfed.shared.protocol.stages import Prepare, Score
+from burnfed.shared.protocol.stages import Prepare
 from burnfed.shared.scoring.scores import scores_of
 from burnfed.shared.study.classes import class_names
 from burnfed.shared.study.settings import TASKS, NetworkTask, Task
-
-_FOREST_ATTEMPTS = 10
+from burnfed.shared.terms import to_values, zero_term
 
 
 class NothingToTrain(InputError):
     def __init__(self, skipped: dict[Task, str]) -> None:
+        self.skipped = skipped
         reasons = "".join(f"\n  {task}: {reason}" for task, reason in skipped.items())
         super().__init__(
             f"The data can train none of the study's tasks. Add labels, or more patients.{reasons}"
         )
-
-
-class _SitesChanged(Exception):
-    pass
 
 
 def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | None = None) -> Bundle:
@@ -50,6 +49,8 @@ def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | 
         log.info("Not trained: %s (%s).", task, reason.rstrip("."))
     if not checkpoint.history.done:
         raise NothingToTrain(checkpoint.history.skipped)
+    if not federation.study.privacy and not checkpoint.history.calibrated:
+        stages.calibrate()
     if federation.study.personalises and checkpoint.history.personalised is None:
         stages.score_personal_models()
     return stages.model
@@ -74,6 +75,8 @@ class _Stages:
 
     def survey(self, start: Bundle | None) -> Totals:
         model = self._starting_model(start)
+        if self.study.privacy:
+            training_noise(self.study, self.study.network_tasks)  # If it fails, it does so before any charge.
         totals = take_survey(self.federation)
         if set(self.study.tasks) <= totals.skipped.keys():
             raise NothingToTrain(totals.skipped)
@@ -90,8 +93,10 @@ class _Stages:
                 state = Averaging(task=task, weights=model.weights[task])
             else:
                 state = Averaging(task=task, weights=first_weights(self.federation, task, totals, outliner))
+        sharing = [other for other in self.study.network_tasks if other not in totals.skipped]
+        noise = training_noise(self.study, sharing) if self.study.privacy else 0
         photos = totals.tasks[task].photos["train"]
-        weights, curve = average(self.federation, state, photos, outliner, self._save)
+        weights, curve = average(self.federation, state, photos, outliner, self._save, noise)
         self._save(
             model=model.with_network(
                 task, settings, weights, totals.origin(self.study, task, curve.best_round)
@@ -106,34 +111,29 @@ class _Stages:
             return self._save(
                 skipped={**history.skipped, "forest": "no trained depth network gives features"}
             )
-        for _ in range(_FOREST_ATTEMPTS):
-            try:
-                model = self.model.with_forest(self._grow(), blocks, totals.origin(self.study, "forest"))
-                return self._save(model=model, done=(*history.done, "forest"))
-            except TooFewPhotos as error:
-                return self._save(skipped={**history.skipped, "forest": str(error)})
-            except _SitesChanged:
-                log.warning("The sites have changed, so the forest starts again.")
-        raise BurnfedError("The sites keep changing, so no forest can be grown. The same command resumes.")
+        try:
+            forest = grow_forest(
+                self.federation, self.model, history.forest, lambda start: self._save(forest=start)
+            )
+        except TooFewPhotos as error:
+            return self._save(skipped={**history.skipped, "forest": str(error)})
+        model = self.model.with_forest(forest, blocks, totals.origin(self.study, "forest"))
+        return self._save(model=model, done=(*history.done, "forest"))
 
-    def _grow(self) -> Forest:
-        """Counts from different sets of sites would contradict each other."""
-        study, rosters = self.study, set()
-        model = self.model.only("depth") if "network" in study.forest.features else self.model.only()
+    def calibrate(self) -> None:
+        model = self.model
 
         def ask(question: Question) -> Sum:
-            answer = self.federation.sum(question, model)
-            rosters.add(answer.sites)
-            if len(rosters) > 1:
-                raise _SitesChanged
-            return answer
+            try:
+                return self.federation.sum(question, model)
+            except TooFewSites:
+                return Sum(to_values(question.layout(), zero_term(question.layout())), ())
 
-        features = len(model.names_of(study.forest.features))
-        return select_and_grow(ask, study.forest, features, len(class_names(study.classes)), study.seed)
+        self._save(model=model.with_calibration(calibrate(ask, model)), calibrated=True)
 
     def score_personal_models(self) -> None:
         def scores(personal: bool) -> dict[str, object]:
-            counts = self.federation.sum(Score(classes=self.study.classes, personal=personal), self.model)
+            counts = score_at_sites(self.federation, self.model, personal=personal)
             return scores_of(counts.values, class_names(self.study.classes))
 
         self._save(at_home=scores(False), personalised=scores(True))

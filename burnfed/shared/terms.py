@@ -61,8 +61,8 @@ def to_term(layout: Layout, values: Values) -> Term:
     """Fixed-point form of `values`. Anything out of bounds is an error, never a clip."""
     if values.keys() != layout.keys():
         raise TermError("the fields are not those asked for")
-    term = np.empty(sum(field.size for field in layout.values()), np.int64)
-    for name, field, span in _spans(layout):
+    term = zero_term(layout)
+    for name, field, span in spans(layout):
         value = np.asarray(values[name])
         if value.shape != field.shape:
             raise TermError(f"'{name}' has the wrong shape")
@@ -79,14 +79,23 @@ def to_values(layout: Layout, term: Term) -> dict[str, np.ndarray]:
     """Natural units again: int64 where the step is 1, else float64."""
     return {
         name: (term[span] if field.step == 1 else term[span] * float(field.step)).reshape(field.shape)
-        for name, field, span in _spans(layout)
+        for name, field, span in spans(layout)
     }
 
 
 def check_bounds(layout: Layout, term: Term, sites: int = 1) -> None:
     """Check one site's term, or the sum of `sites` terms."""
-    for name, field, span in _spans(layout):
+    for name, field, span in spans(layout):
         _check_bound(name, field, term[span], sites)
+
+
+def zero_term(layout: Layout) -> Term:
+    return np.zeros(sum(field.size for field in layout.values()), np.int64)
+
+
+def wrap(layout: Layout, term: Term, sites: int) -> Term:
+    """Each value as its ring holds it."""
+    return unpack(layout, pack(layout, term, sites), sites)
 
 
 def packed_size(layout: Layout, sites: int) -> int:
@@ -95,15 +104,15 @@ def packed_size(layout: Layout, sites: int) -> int:
 
 def pack(layout: Layout, term: Term, sites: int) -> bytes:
     octets = term.astype("<i8", copy=False).view(np.uint8).reshape(-1, 8)
-    return b"".join(octets[span, : field.ring_bytes(sites)].tobytes() for _, field, span in _spans(layout))
+    return b"".join(octets[span, : field.ring_bytes(sites)].tobytes() for _, field, span in spans(layout))
 
 
 def unpack(layout: Layout, payload: bytes, sites: int) -> Term:
     if len(payload) != packed_size(layout, sites):
         raise TermError(f"the reply has {len(payload)} bytes in place of {packed_size(layout, sites)}")
-    term = np.empty(sum(field.size for field in layout.values()), np.int64)
+    term = zero_term(layout)
     padded, offset = payload + bytes(8), 0
-    for _, field, span in _spans(layout):
+    for _, field, span in spans(layout):
         width = field.ring_bytes(sites)
         # Read 8 bytes at every value's start; the shifts drop its neighbour's and restore the sign.
         words = np.ndarray(field.size, "<i8" if field.signed else "<u8", padded, offset, (width,))
@@ -113,7 +122,7 @@ def unpack(layout: Layout, payload: bytes, sites: int) -> Term:
     return term
 
 
-def _spans(layout: Layout) -> Iterator[tuple[str, Field, slice]]:
+def spans(layout: Layout) -> Iterator[tuple[str, Field, slice]]:
     start = 0
     for name, field in layout.items():
         yield name, field, slice(start, start + field.size)

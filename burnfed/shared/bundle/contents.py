@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from burnfed.shared.bundle.calibration import Calibration
 from burnfed.shared.features.blocks import feature_names
 from burnfed.shared.forest.settings import Block
 from burnfed.shared.forest.trees import Forest
@@ -27,6 +28,8 @@ class Origin(Record):
     phantoms: bool
     seed: int
     test_share: float
+    epsilon: float | None = None
+    delta: float | None = None
     round: int = 0
     """The round that was kept."""
 
@@ -39,6 +42,7 @@ class Card(Record):
     encoder_sha256: str | None
     """None where no task reads the frozen encoder."""
     networks: dict[NetworkTask, Architecture] = {}  # noqa: RUF012
+    calibration: Calibration = Calibration()
     forest_features: tuple[Block, ...] = ()
     trained_on: dict[Task, Origin] = {}  # noqa: RUF012
 
@@ -81,6 +85,7 @@ class Bundle(Record):
         # Training settings are a subclass, and are not the model's business.
         bare = Architecture(**{name: getattr(architecture, name) for name in Architecture.model_fields})
         card = self._card(
+            calibration=self.card.calibration.without(task),
             networks=_sorted({**self.card.networks, task: bare}),
             trained_on=_sorted({**self.card.trained_on, task: origin}),
         )
@@ -92,11 +97,18 @@ class Bundle(Record):
         )
         return Bundle(card=card, weights=self.weights, forest=forest)
 
+    def with_calibration(self, calibration: Calibration) -> "Bundle":
+        return Bundle(card=self._card(calibration=calibration), weights=self.weights, forest=self.forest)
+
     def only(self, *tasks: Task) -> "Bundle":
         def kept(table: dict) -> dict:
             return {task: value for task, value in table.items() if task in tasks}
 
-        card = self._card(networks=kept(self.card.networks), trained_on=kept(self.card.trained_on))
+        card = self._card(
+            calibration=self.card.calibration.without(*(self.weights.keys() - set(tasks))),
+            networks=kept(self.card.networks),
+            trained_on=kept(self.card.trained_on),
+        )
         return Bundle(
             card=card, weights=kept(self.weights), forest=self.forest if "forest" in tasks else None
         )

@@ -29,11 +29,13 @@ from burnfed.shared.study.settings import OutlineTask, Task
 
 def load_model(path: str | PathLike[str]) -> "Model":
     """Open a model folder, or the model of a run folder."""
-    return Model(load_bundle(Path(path)))
+    return Model(load_bundle(Path(path)), Path(path).resolve())
 
 
 class Model:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, folder: Path | None = None) -> None:
+        """`folder` is where it was loaded from."""
+        self.folder = folder
         self.bundle = bundle
         self.card = card = bundle.card
         self.tasks: tuple[Task, ...] = tuple(card.trained_on)

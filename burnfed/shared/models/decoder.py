@@ -6,7 +6,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from burnfed.shared import hardware
 from burnfed.shared.features import encoder
 from burnfed.shared.features.photo import DETAIL_PX_PER_PATCH, Photo
 from burnfed.shared.models.network import Batch, Segmenter
@@ -16,11 +15,11 @@ from burnfed.shared.records import Record
 class DecoderOptions(Record):
     width: int = Field(32, ge=4, le=512)
     detail_width: int = Field(16, ge=4, le=128)
-    crop_patches: int = Field(12, ge=4, le=74)
+    crop_patches: int = Field(24, ge=4, le=74)
     """The side of the window that training sees."""
-    crops_on_outline: float = Field(0.7, ge=0, le=1)
+    crops_on_outline: float = Field(0.5, ge=0, le=1)
     """The share of windows placed over the outline, without which a small wound would seldom be seen."""
-    channel_dropout: float = Field(0.1, ge=0, lt=1)
+    channel_dropout: float = Field(0.3, ge=0, lt=1)
 
 
 class Decoder(Segmenter):
@@ -68,9 +67,9 @@ class Decoder(Segmenter):
         }
 
     def forward(self, batch: Batch) -> Tensor:
-        x = functional.gelu(self.norm(self.project(batch["tokens"].to(hardware.fast_dtype())))).permute(
-            0, 3, 1, 2
-        )
+        tokens = batch["tokens"]
+        tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
+        x = functional.gelu(self.norm(self.project(tokens))).permute(0, 3, 1, 2)
         x = x + functional.gelu(self.context(x))
         # Each token knows something of where in its patch an edge lies.
         x = functional.pixel_shuffle(self.expand(x), 2)

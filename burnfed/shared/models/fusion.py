@@ -11,8 +11,8 @@ from burnfed.shared.features.photo import Photo
 from burnfed.shared.models.network import Batch, Classifier, Standardiser
 from burnfed.shared.records import Record
 
-_WHOLE = 2 * encoder.WIDTH
-_WOUND = encoder.WIDTH
+_WOUND = 2 * encoder.WIDTH
+_WHOLE = encoder.WIDTH + _WOUND
 
 
 class FusionOptions(Record):
@@ -35,13 +35,16 @@ class Fusion(Classifier):
 
     def inputs(self, photo: Photo, wound: np.ndarray | None) -> Batch:
         """The wound's features are the tokens under its outline, so no second encoder pass is needed."""
-        tokens = torch.from_numpy(photo.encoded["tokens"][..., -_WOUND:]).float()
+        tokens = torch.from_numpy(photo.encoded["tokens"])
+        # The first block tells colour and texture, and the last what is shown.
+        tokens = torch.cat([tokens[..., : encoder.WIDTH], tokens[..., -encoder.WIDTH :]], 2).float()
         cover = torch.ones(tokens.shape[:2])
         if wound is not None and wound.any():
             shares = cv2.resize(wound.astype(np.float32), cover.shape, interpolation=cv2.INTER_AREA)
             cover = torch.from_numpy(shares)
         pooled = torch.einsum("hw,hwc->c", cover / cover.sum(), tokens)
-        return {"features": torch.cat([torch.from_numpy(photo.encoded["embedding"]), pooled])}
+        class_token = torch.from_numpy(photo.encoded["embedding"][: encoder.WIDTH])
+        return {"features": torch.cat([class_token, tokens.mean((0, 1)), pooled])}
 
     def forward(self, batch: Batch) -> Tensor:
         whole, wound = self.standardise(batch["features"]).split([_WHOLE, _WOUND], 1)

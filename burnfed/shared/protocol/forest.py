@@ -12,6 +12,7 @@ from burnfed.shared.forest.settings import MAX_BINS, MAX_CLASSES, MAX_FEATURES, 
 from burnfed.shared.forest.trees import LEAF, Trees
 from burnfed.shared.moments import moments_layout
 from burnfed.shared.protocol.question import Question
+from burnfed.shared.tasks import Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 MAX_COUNTS = 4_000_000
@@ -31,6 +32,10 @@ class ForestQuestion(Question):
     @property
     def topic(self) -> str:
         return "forest"
+
+    @property
+    def labels_used(self) -> tuple[Task, ...]:
+        return ("forest",)
 
 
 class PhotoCount(ForestQuestion):

@@ -1,11 +1,14 @@
-"""The one request and the one reply."""
+"""The one request and the one reply. Under masking, a request has follow-ups, which get that same reply."""
 
-from importlib.metadata import version
+import hashlib
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, StringConstraints
 
 from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.enrolment import Version
+from burnfed.shared.protocol.calibration import DescriptorTotals, ValidationErrors
 from burnfed.shared.protocol.forest import (
     BagSizes,
     BinCounts,
@@ -14,17 +17,22 @@ from burnfed.shared.protocol.forest import (
     PhotoCount,
     SplitCounts,
 )
+from burnfed.shared.protocol.outcomes import Failure, Rule
 from burnfed.shared.protocol.stages import InputMoments, Keep, Prepare, Round, Score, Survey
-from burnfed.shared.records import Record
+from burnfed.shared.protocol.wire import MAX_MESSAGE_BYTES, PAYLOAD_KEY, RECORD_KEY, VERSION  # noqa: F401
+from burnfed.shared.records import Record, to_bytes
+from burnfed.shared.secure.steps import (
+    MAX_SITES,
+    Advert,
+    Confirm,
+    Mask,
+    Share,
+    Short,
+    SiteName,
+    Sites,
+    Unmask,
+)
 from burnfed.shared.study.settings import Study
-
-VERSION = version("burnfed")
-MAX_MESSAGE_BYTES = 2**30
-MAX_SITES = 1000
-
-# Where a Flower message holds the request or the reply, as one run of bytes.
-RECORD_KEY = "burnfed"
-PAYLOAD_KEY = "payload"
 
 Hex = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16,64}$")]
 
@@ -40,37 +48,12 @@ AnyQuestion = Annotated[
     | BagSizes
     | BinCounts
     | SplitCounts
-    | PermutedErrors,
+    | PermutedErrors
+    | DescriptorTotals
+    | ValidationErrors,
     Field(discriminator="kind"),
 ]
-
-Failure = Literal[
-    "version",
-    "encoder",
-    "malformed",
-    "too-large",
-    "model-needed",
-    "data",
-    "not-finite",
-    "out-of-bounds",
-    "disk",
-    "memory",
-    "internal",
-]
-
-EXPLANATIONS: dict[Failure, str] = {
-    "version": f"it runs another version of burnfed than the coordinator's, {VERSION}",
-    "encoder": "its encoder weights are missing, or differ from the coordinator's",
-    "malformed": "it could not make sense of the request, or lacks a model that the study names",
-    "too-large": "the request was larger than it accepts",
-    "model-needed": "it does not have the model that the request refers to",
-    "data": "it cannot use its data; its own log says why",
-    "not-finite": "its result was NaN or infinite",
-    "out-of-bounds": "its result was implausibly large",
-    "disk": "it cannot write to its disk",
-    "memory": "it ran out of memory",
-    "internal": "it met an unexpected error; its own log says which",
-}
+Step = Share | Mask | Confirm | Unmask
 
 
 class Heading(Record):
@@ -78,8 +61,9 @@ class Heading(Record):
 
     model_config = ConfigDict(extra="ignore")
 
-    version: Annotated[str, StringConstraints(pattern=r"^[0-9A-Za-z.+!-]{1,40}$")] = VERSION
+    version: Version = VERSION
     id: Hex
+    turn: Annotated[str, StringConstraints(pattern=r"^[a-z-]{1,20}$")] = "ask"
 
 
 class Request(Heading):
@@ -93,14 +77,39 @@ class Request(Heading):
     sites: int = Field(ge=1, le=MAX_SITES)
     """How many terms the sum may have, which sets the ring."""
     question: AnyQuestion
+    masked: bool
     model_digest: Hex | None = None
     model: Bundle | None = None
     """Sent once; after that the digest is enough."""
+
+    @cached_property
+    def subject(self) -> str:
+        """The same for each attempt at one sum, whoever is asked."""
+        digest = hashlib.sha256(f"{self.study_id} {self.model_digest} ".encode())
+        digest.update(to_bytes(self.question))
+        return digest.hexdigest()
+
+    @property
+    def context(self) -> str:
+        """What the signatures of this attempt are bound to."""
+        return f"{self.id} {self.subject} {self.sites}"
+
+
+class FollowUp(Heading):
+    model_config = ConfigDict(extra="forbid")
+
+    step: Step = Field(discriminator="kind")
 
 
 class Reply(Record):
     """No free text: an error leaves a site as its kind alone."""
 
     request_id: Hex | None
-    outcome: Literal["term", "sat-out"] | Failure
+    outcome: Literal["done", "sat-out"] | Failure | Rule
+    rule: Rule | None = None
+    """The rule by which the site sat out."""
     term: bytes = b""
+    advert: Advert | None = None
+    opened_over: Sites = ()
+    shares: dict[SiteName, Short] = {}  # noqa: RUF012
+    signature: Short = b""

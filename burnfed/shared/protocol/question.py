@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from burnfed.shared.records import Record
+from burnfed.shared.tasks import Task
 from burnfed.shared.terms import Layout
 
 
@@ -18,6 +19,11 @@ class Question(Record):
     def topic(self) -> str:
         """The labels that the answer draws on. A site that has none sits out the whole topic."""
         return self.kind
+
+    @property
+    def labels_used(self) -> tuple[Task, ...]:
+        """A site answers only if its policy lets it take part in each of these tasks."""
+        return ()
 
     def layout(self) -> Layout:
         raise NotImplementedError

@@ -7,13 +7,18 @@ from pydantic import Field as Limits
 
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.moments import moments_layout
+from burnfed.shared.protocol.outcomes import Rule
 from burnfed.shared.protocol.question import Question
 from burnfed.shared.scoring.counts import count_layout
 from burnfed.shared.study.classes import ClassSet, class_names
-from burnfed.shared.study.settings import TASKS, NetworkTask
+from burnfed.shared.study.settings import TASKS, NetworkTask, Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 PARTS = ("train", "validation", "test")
+MAX_MIN_SITES = 20
+SITTING_OUT_RULES: tuple[Rule, ...] = ("tasks", "min_patients")
+
+ScoredPart = Literal["burn", "hand", "palm", "depth", "forest", "tbsa"]
 
 _MAX_WEIGHT_CHANGE = 8
 _MAX_STATISTIC_CHANGE = 2**24
@@ -33,9 +38,11 @@ class Survey(Question):
             "patients": by_task,
             "photos_by_class": Field((len(PARTS), len(class_names(self.classes))), MAX_PHOTOS),
             "patients_by_class": Field((len(PARTS), len(class_names(self.classes))), MAX_PHOTOS),
-            "sites": Field((len(TASKS),), 1),
+            # By the fewest sites that each will be summed with, from 1.
+            "sites": Field((len(TASKS), MAX_MIN_SITES), 1),
+            "sitting_out": Field((len(TASKS), len(SITTING_OUT_RULES)), 1),
             "sites_with_outlines": Field((len(TASKS),), 1),
-            "phantoms": Field((), MAX_PHOTOS),
+            "phantoms": Field((), 1),
         }
 
 
@@ -54,6 +61,10 @@ class TaskQuestion(Question):
     @property
     def topic(self) -> str:
         return self.task
+
+    @property
+    def labels_used(self) -> tuple[Task, ...]:
+        return (self.task,)
 
 
 class InputMoments(TaskQuestion):
@@ -78,6 +89,8 @@ class Round(TaskQuestion):
     train: bool
     learning_rate: float = Limits(gt=0, le=1)
     pooled_photos: int = Limits(ge=1)
+    noise: float = Limits(0, ge=0, le=10_000)
+    """The noise multiplier, in a study with differential privacy."""
 
     def layout(self) -> Layout:
         loss = Field((), MAX_PHOTOS * _MAX_LOSS, 2**-16)
@@ -107,12 +120,22 @@ class Score(Question):
     """Counts of how the request's model does on the site's test patients."""
 
     kind: Literal["score"] = "score"
+    part: ScoredPart
+    classes: ClassSet
     personal: bool = False
     """Score the site's own version of that model."""
-    classes: ClassSet
+
+    @property
+    def topic(self) -> str:
+        return f"{self.part} scores"
+
+    @property
+    def labels_used(self) -> tuple[Task, ...]:
+        return ("burn", "hand") if self.part == "tbsa" else (self.part,)
 
     def layout(self) -> Layout:
-        return count_layout(len(class_names(self.classes)))
+        fields = count_layout(len(class_names(self.classes)))
+        return {name: field for name, field in fields.items() if name.startswith(self.part)}
 
 
 class Keep(Question):

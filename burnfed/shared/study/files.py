@@ -96,15 +96,13 @@ def _change_study(base: Table, changes: Table) -> Table:
             base[task] = {}  # Another model's options and learning rate would not suit this one.
         if strategy is not None and task in NETWORK_TASKS:
             # At the top of a study, a strategy is that of every task that does not give its own.
-            base[task] = _merge(base.get(task, {}), {"strategy": strategy})
-    return _merge(base, changes)
+            base[task] = merge(base.get(task, {}), {"strategy": strategy})
+    return merge(base, changes)
 
 
-def _merge(base: Table, changes: Table) -> Table:
+def merge(base: Table, changes: Table) -> Table:
     merged = dict(base)
     for key, change in changes.items():
         below = base.get(key)
-        merged[key] = (
-            _merge(below, change) if isinstance(change, dict) and isinstance(below, dict) else change
-        )
+        merged[key] = merge(below, change) if isinstance(change, dict) and isinstance(below, dict) else change
     return merged

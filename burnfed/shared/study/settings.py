@@ -1,6 +1,6 @@
 """Every setting of a study, with its limits."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
@@ -9,14 +9,7 @@ from burnfed.shared.models.registry import network_class
 from burnfed.shared.records import Record
 from burnfed.shared.study.classes import ClassSet
 from burnfed.shared.study.strategy import Strategy
-
-OutlineTask = Literal["burn", "hand", "palm"]
-NetworkTask = Literal["burn", "hand", "palm", "depth"]
-Task = Literal["burn", "hand", "palm", "depth", "forest"]
-
-OUTLINE_TASKS: tuple[OutlineTask, ...] = get_args(OutlineTask)
-NETWORK_TASKS: tuple[NetworkTask, ...] = get_args(NetworkTask)
-TASKS: tuple[Task, ...] = get_args(Task)
+from burnfed.shared.tasks import NETWORK_TASKS, OUTLINE_TASKS, TASKS, NetworkTask, OutlineTask, Task  # noqa: F401
 
 MIN_LEARNING_RATE = 1e-7
 
@@ -90,6 +83,16 @@ class Rules(Record):
     patience_s: float = Field(600, ge=0, le=7 * 86_400)
 
 
+class Privacy(Record):
+    """Differential privacy by patient, at each site, for the whole study."""
+
+    epsilon: float = Field(ge=0.1, le=1000)
+    delta: float = Field(1e-5, gt=0, le=0.01)
+    sample_rate: float = Field(0.25, gt=0, le=1)
+    local_steps: int = Field(4, ge=1, le=1000)
+    clip_norm: float = Field(0.1, gt=0, le=100)
+
+
 class Study(Record):
     name: Label
     ethics: Label = ""
@@ -99,6 +102,7 @@ class Study(Record):
     subgroups: tuple[Label, ...] = Field((), max_length=20)
     parts: Parts = Parts()
     federation: Rules = Rules()
+    privacy: Privacy | None = None
     encoder: EncoderSettings = EncoderSettings()
     burn: Training
     hand: Training
@@ -130,4 +134,6 @@ class Study(Record):
             if network_class(model).classifies != (task == "depth"):
                 job = "classify depth" if task == "depth" else "draw outlines"
                 raise ValueError(f"{task}.model: '{model}' does not {job}")
+            if self.privacy and task in self.tasks and not network_class(model).on_encoder:
+                raise ValueError(f"{task}.model: '{model}' cannot train with [privacy]; the fast heads can")
         return self

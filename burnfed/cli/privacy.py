@@ -1,0 +1,78 @@
+"""A hospital's commands for its patients' privacy."""
+
+import tomllib
+from typing import Annotated
+
+import typer
+
+from burnfed.cli.site import HomeFolder, home_at
+
+app = typer.Typer()
+
+
+@app.command()
+def audit(home: HomeFolder = None) -> None:
+    """Verify the audit log, and say in plain words what has left this site."""
+    from burnfed.client.privacy.audit_summary import summarise_audit
+
+    print(summarise_audit(home_at(home)))
+
+
+@app.command()
+def withdraw(
+    patient: Annotated[str, typer.Argument(metavar="PATIENT", help="The id, as it stands in the labels.")],
+    home: HomeFolder = None,
+) -> None:
+    """Leave a patient out from now on, clear their cached features, and list the models that used them."""
+    from burnfed.client.privacy import withdrawal
+
+    photos, uses = withdrawal.withdraw(home_at(home), patient)
+    print(f"Withdrawn: {photos} photos, which no study will read. Their files are untouched.")
+    for use in uses:
+        model = f"model {use.model}" if use.model else "which has given this site no model"
+        print(f"Used for {use.part} in study '{use.study}' ({use.study_id[:8]}), {model}")
+    if any(use.part != "test" for use in uses):
+        print("Those models, and any trained on from them, keep what they learnt. Tell the coordinator.")
+    elif not uses:
+        print("No study has used them.")
+
+
+@app.command()
+def approve(
+    code: Annotated[
+        str | None, typer.Argument(metavar="[CODE]", help="Without it, list the studies.")
+    ] = None,
+    home: HomeFolder = None,
+) -> None:
+    """Approve a study, where the policy asks for that."""
+    from burnfed.client.privacy import approval
+
+    site = home_at(home)
+    site.settings()
+    if code:
+        print(f"Approved: {approval.approve(site, code)}. The coordinator can now repeat their command.")
+        return
+    waiting = approval.waiting_studies(site)
+    for file in waiting:
+        study = tomllib.loads(file.read_text("utf-8"))
+        print(f"{file.stem[:8]}  '{study['name']}', ethics reference '{study['ethics']}': {file}")
+    if not waiting:
+        print("No study is waiting.")
+
+
+@app.command()
+def peers(
+    forget: Annotated[str | None, typer.Option(metavar="SITE", help="Accept this site's next key.")] = None,
+    home: HomeFolder = None,
+) -> None:
+    """Show the fingerprints of this site and its peers, to compare by telephone."""
+    from burnfed.client.privacy.peers import fingerprint, forget_peer, pinned_peers
+    from burnfed.shared.enrolment import public_pem
+
+    site = home_at(home)
+    name = site.settings().name
+    if forget:
+        forget_peer(site, forget)
+    print(f"{fingerprint(public_pem(site.private_key().public_key()))}  {name} (this site)")
+    for peer, known in sorted(pinned_peers(site).items()):
+        print(f"{known}  {peer}")

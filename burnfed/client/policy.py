@@ -1,0 +1,81 @@
+"""What a site lets any study do. It is read for each request, so an edit takes effect at once."""
+
+from pathlib import Path
+
+import tomli_w
+from pydantic import Field, field_validator
+
+from burnfed.client.home import Home
+from burnfed.shared.files import write_atomically
+from burnfed.shared.protocol.stages import MAX_MIN_SITES
+from burnfed.shared.records import Record
+from burnfed.shared.study.files import read_table, recipe_names, validate
+from burnfed.shared.study.settings import TASKS, Task
+
+ANY_RECIPE = "any"
+
+
+class Budget(Record):
+    epsilon: float = Field(gt=0)
+    delta: float = Field(1e-5, gt=0, lt=1)
+
+
+class Policy(Record):
+    min_sites: int = Field(3, ge=3, le=MAX_MIN_SITES, description="The fewest sites in a sum with this one.")
+    allow_unmasked: bool = Field(
+        False, description="Let the coordinator see this site's own terms. This also lifts min_sites."
+    )
+    min_patients: int = Field(5, ge=0, description="With fewer training patients, the site sits a task out.")
+    tasks: tuple[Task, ...] = Field(TASKS, description="The tasks that the site takes part in.")
+    recipes: tuple[str, ...] = Field(
+        (ANY_RECIPE,), description='The recipes whose models a study may use, such as ["fast"].'
+    )
+    max_rounds: int = Field(500, ge=1, description="The most rounds of one task.")
+    max_image_px: int = Field(
+        1024, ge=1, description="The side of the largest square that a network may take."
+    )
+    max_memory_gb: float = Field(16, gt=0, description="The most that training may take, by estimate.")
+    approve_studies: bool = Field(False, description="Each study waits for `burnfed site approve`.")
+    budget: Budget | None = Field(
+        None,
+        description="For differential privacy over all studies, add: budget = { epsilon = 10, delta = 1e-5 }",
+    )
+
+    @property
+    def fewest_sites(self) -> int:
+        return 1 if self.allow_unmasked else self.min_sites
+
+    @field_validator("recipes")
+    @classmethod
+    def _recipes_exist(cls, recipes: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := set(recipes) - {ANY_RECIPE} and set(recipes) - {ANY_RECIPE, *recipe_names()}:
+            raise ValueError(f"there is no recipe '{min(unknown)}'; choose from: {', '.join(recipe_names())}")
+        return recipes
+
+
+PERMISSIVE = Policy(
+    allow_unmasked=True, min_patients=0, max_rounds=10_000, max_image_px=100_000, max_memory_gb=100_000
+)
+
+
+def policy_file(home: Home) -> Path:
+    return home.folder / "policy.toml"
+
+
+def load_policy(home: Home) -> Policy:
+    """A real site that has no file is given one, with the safe defaults."""
+    file = policy_file(home)
+    if not file.exists():
+        if home.settings().simulated:
+            return PERMISSIVE
+        save_policy(home, Policy())
+    return validate(Policy, read_table(file), file)
+
+
+def save_policy(home: Home, policy: Policy) -> None:
+    settings = policy.model_dump(mode="json", exclude_none=True)
+    entries = [
+        f"# {field.description}\n" + (tomli_w.dumps({name: settings[name]}) if name in settings else "")
+        for name, field in Policy.model_fields.items()
+    ]
+    write_atomically(policy_file(home), "\n".join(entries))

@@ -1,0 +1,1 @@
+"""What protects patients at a site's exit, whatever a study asks."""

@@ -1,0 +1,71 @@
+"""Whether the site's policy lets a study run at all."""
+
+import math
+from functools import lru_cache
+
+from burnfed.client.home import Home
+from burnfed.client.policy import ANY_RECIPE, Policy
+from burnfed.client.privacy.approval import require_approval
+from burnfed.client.refusal import Refusal
+from burnfed.shared.models.building import build_network
+from burnfed.shared.protocol.messages import Request
+from burnfed.shared.protocol.stages import Round
+from burnfed.shared.study.files import load_study
+from burnfed.shared.study.settings import NetworkTask, Study
+
+_BYTES_PER_WEIGHT = 64
+"""Weights, gradients, the optimiser's state, the request and the term."""
+_BYTES_PER_PIXEL = 4000
+"""Activations of a ResNet-50 U-Net in float32; smaller networks take less."""
+
+
+def admit(request: Request, policy: Policy, home: Home) -> None:
+    study, question = request.study, request.question
+    if question.layout() and not request.masked and not policy.allow_unmasked:
+        raise Refusal("allow_unmasked")
+    if question.layout() and request.sites < policy.fewest_sites:
+        raise Refusal("min_sites", f"The sum is over {request.sites}.")
+    if policy.budget and not study.privacy:
+        raise Refusal("budget", "The study has no [privacy] table.")
+    _check_study(study.model_dump_json(), policy)
+    if (
+        isinstance(question, Round)
+        and question.finished + question.train > study.training(question.task).rounds
+    ):
+        raise Refusal("max_rounds", "The request is for a round beyond the study's last.")
+    if policy.approve_studies:
+        require_approval(home, request.study_id, study)
+
+
+@lru_cache(maxsize=8)
+def _check_study(study_json: str, policy: Policy) -> None:
+    study = Study.model_validate_json(study_json)
+    if study.needs_encoder and study.encoder.size > policy.max_image_px:
+        raise Refusal("max_image_px", f"The encoder takes {study.encoder.size} px.")
+    for task in study.network_tasks:
+        if task in policy.tasks:
+            _check_task(study, task, policy)
+
+
+def _check_task(study: Study, task: NetworkTask, policy: Policy) -> None:
+    settings = study.training(task)
+    if settings.strategy.needs_single_terms and not policy.allow_unmasked:
+        raise Refusal("allow_unmasked", f"The strategy '{settings.strategy.name}' looks at single sites.")
+    if ANY_RECIPE not in policy.recipes and not any(
+        load_study(recipe).training(task).model == settings.model for recipe in policy.recipes
+    ):
+        raise Refusal("recipes", f"The study uses '{settings.model}' for {task}.")
+    if settings.rounds > policy.max_rounds:
+        raise Refusal("max_rounds", f"The study has {settings.rounds} rounds of {task}.")
+    network = build_network(settings, study.classes)
+    pixels = network.input_pixels
+    if pixels > policy.max_image_px**2:
+        raise Refusal("max_image_px", f"The {task} network takes {math.isqrt(pixels)} px.")
+    if network.on_encoder:
+        # A head sees at most the cached tokens of each photo.
+        batch_bytes = 0 if network.classifies else settings.batch_size * study.encoder.size**2 * 100
+    else:
+        batch_bytes = settings.batch_size * pixels * _BYTES_PER_PIXEL
+    needed_gb = (sum(p.numel() for p in network.parameters()) * _BYTES_PER_WEIGHT + batch_bytes) / 1e9
+    if needed_gb > policy.max_memory_gb:
+        raise Refusal("max_memory_gb", f"Training {task} would take about {needed_gb:.1f} GB.")

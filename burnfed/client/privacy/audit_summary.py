@@ -1,0 +1,91 @@
+"""The audit log in plain words, for a data-protection officer."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from burnfed.client.home import Home
+from burnfed.client.policy import load_policy
+from burnfed.client.privacy.audit import Entry, verified_entries
+from burnfed.client.privacy.budget import spent_epsilon
+from burnfed.shared.protocol.outcomes import EXPLANATIONS
+
+_SUBJECTS = {
+    "survey": "numbers of patients and photos",
+    "input-moments": "averages of image features",
+    "round": "changes to the model",
+    "forest": "counts for the forest",
+    "score": "counts of right and wrong answers",
+    "descriptor-totals": "averages of image features",
+    "validation-errors": "figures for the model's error margins",
+}
+_DEFAULT_DELTA = 1e-5
+
+
+@dataclass
+class _Study:
+    first: Entry
+    last_time: str = ""
+    requests: int = 0
+    releases: Counter[tuple[str, str]] = field(default_factory=Counter)
+    released_bytes: Counter[tuple[str, str]] = field(default_factory=Counter)
+    refusals: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry) -> None:
+        self.last_time = entry["time"]
+        self.requests += 1
+        if entry["term_bytes"]:
+            subject = _SUBJECTS.get(entry["kind"]) or _SUBJECTS.get(
+                entry["kind"].split("-")[0], entry["kind"]
+            )
+            form = ("masked" if entry["masked"] else "NOT MASKED") + (
+                ", with noise" if entry["noised"] else ""
+            )
+            self.releases[subject, form] += 1
+            self.released_bytes[subject, form] += entry["term_bytes"]
+        elif (reason := entry.get("rule") or entry["outcome"]) in EXPLANATIONS and reason != "model-needed":
+            self.refusals[reason] += 1
+
+    def lines(self) -> list[str]:
+        first = self.first
+        title = (
+            f"Study '{first['study']}' ({first['study_id'][:8]})" if "study" in first else "Outside any study"
+        )
+        ethics = f", ethics reference {first['ethics']}" if first.get("ethics") else ""
+        lines = ["", f"{title}{ethics}", f"  {first['time']} to {self.last_time}, {self.requests:,} requests"]
+        for (subject, form), times in self.releases.items():
+            size = f"{self.released_bytes[subject, form] / 1000:,.1f} kB"
+            lines.append(f"  Sent {subject}: {_times(times)}, {size} in all, {form}")
+        lines += [f"  Gave no answer {_times(n)}: {EXPLANATIONS[kind]}." for kind, n in self.refusals.items()]
+        return lines
+
+
+def summarise_audit(home: Home) -> str:
+    """Raises BrokenChain if the log was altered."""
+    budget = load_policy(home).budget
+    studies: dict[str, _Study] = {}
+    entry = None
+    for entry in verified_entries(home):
+        studies.setdefault(entry.get("study_id", ""), _Study(entry)).add(entry)
+    if entry is None:
+        return "The audit log is empty: no study has asked this site anything."
+    unmasked = sum(
+        n for study in studies.values() for (_, form), n in study.releases.items() if "NOT" in form
+    )
+    lines = [
+        f"The audit log is intact: {sum(study.requests for study in studies.values()):,} requests.",
+        f"Figures left this site unmasked {_times(unmasked)}."
+        if unmasked
+        else "All figures that left this site were masked, so they could be read only as part of a sum.",
+    ]
+    delta = budget.delta if budget else _DEFAULT_DELTA
+    if (spent := spent_epsilon(home, delta)) or budget:
+        allowed = f" of {budget.epsilon:g}" if budget else ""
+        lines.append(
+            f"Privacy spent by studies with noise: epsilon {spent:.2f}{allowed}, at delta {delta:g}."
+        )
+    lines += [line for study in studies.values() for line in study.lines()]
+    return "\n".join([*lines, "", f"Keep this hash of the last entry elsewhere, as proof: {entry['hash']}"])
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"

@@ -1,0 +1,157 @@
+"""A site's half of one secure sum. Its secrets are new, live in memory only, and each step is taken once."""
+
+import secrets
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from burnfed.client.home import Home
+from burnfed.client.privacy.openings import Opening
+from burnfed.client.privacy.peers import pin_peers
+from burnfed.client.refusal import Refusal
+from burnfed.shared.enrolment import public_pem
+from burnfed.shared.protocol.messages import Reply, Request, Step
+from burnfed.shared.secure import masks, steps
+from burnfed.shared.secure.masks import SEED_BYTES
+from burnfed.shared.secure.steps import Advert, Confirm, Mask, Share, Unmask
+from burnfed.shared.terms import Term, pack
+
+_NONCE = bytes(12)
+"""Each sealing key seals one message."""
+
+
+class SecureSum:
+    def __init__(self, home: Home, request: Request, term: Term, min_sites: int) -> None:
+        self.request_id = request.id
+        self._home = home
+        self._context = request.context
+        self._opening = Opening.of(home, request)
+        self._layout, self._ring_sites = request.question.layout(), request.sites
+        self._term = term
+        self._enrolled_key = home.private_key()
+        self._name = home.settings().name
+        self._sealing_key = X25519PrivateKey.generate()
+        self._self_seed, self._key_seed = secrets.token_bytes(SEED_BYTES), secrets.token_bytes(SEED_BYTES)
+        advert = Advert(
+            site=self._name,
+            enrolled_key=public_pem(self._enrolled_key.public_key()),
+            sealing_key=self._sealing_key.public_key().public_bytes_raw(),
+            masking_key=masks.agreement_key(self._key_seed).public_key().public_bytes_raw(),
+            min_sites=min_sites,
+        )
+        signature = steps.sign(self._enrolled_key, advert.statement(self._context))
+        self._advert = advert.model_copy(update={"signature": signature})
+        self._roster: dict[str, Advert] = {}
+        self._shares: dict[str, bytes] = {}
+        """For each site, this site's share of its self mask's seed, then of its masking key's."""
+        self._next: tuple[str, ...] = ("share",)
+
+    def advertise(self) -> Reply:
+        return self._reply(advert=self._advert, opened_over=self._opening.sites)
+
+    def take(self, step: Step) -> Reply:
+        expected, self._next = self._next, ()
+        _require(step.kind in expected, f"'{step.kind}' came out of turn")
+        match step:
+            case Share():
+                return self._share(step)
+            case Mask():
+                return self._mask(step)
+            case Confirm():
+                return self._confirm(step)
+            case Unmask():
+                return self._unmask(step)
+
+    def _share(self, step: Share) -> Reply:
+        roster = step.roster
+        _require(self._advert in roster and len(roster) <= self._ring_sites, "the roster is not this sum's")
+        for part in ("site", "enrolled_key", "sealing_key", "masking_key"):
+            _require(
+                len({getattr(advert, part) for advert in roster}) == len(roster), "a site is listed twice"
+            )
+        self._roster = {advert.site: advert for advert in roster}
+        self._require_threshold(len(roster))
+        peers = [advert for advert in roster if advert != self._advert]
+        for peer in peers:
+            signed = steps.is_signed(peer.enrolled_key, peer.statement(self._context), peer.signature)
+            _require(signed, f"the keys of {peer.site} are not signed for this request")
+        pin_peers(self._home, {peer.site: peer.enrolled_key for peer in peers})
+        split = (
+            masks.split_seed(s, steps.threshold(roster), len(roster))
+            for s in (self._self_seed, self._key_seed)
+        )
+        shares = {site: first + second for site, first, second in zip(self._roster, *split, strict=True)}
+        self._shares = {self._name: shares.pop(self._name)}
+        self._next = ("mask",)
+        return self._reply(
+            shares={
+                site: self._seal(site, self._name).encrypt(_NONCE, share, None)
+                for site, share in shares.items()
+            }
+        )
+
+    def _mask(self, step: Mask) -> Reply:
+        _require(step.sealed.keys() <= self._roster.keys() - {self._name}, "shares came from a stranger")
+        self._require_threshold(len(step.sealed) + 1)
+        try:
+            for site, sealed in step.sealed.items():
+                self._shares[site] = self._seal(site, site).decrypt(_NONCE, sealed, None)
+        except InvalidTag as error:
+            raise Refusal("malformed", "A peer's shares were altered on the way.") from error
+        own = masks.agreement_key(self._key_seed)
+        pairs = [
+            masks.pair_mask(own, self._name, site, self._roster[site].masking_key) for site in step.sealed
+        ]
+        term, self._term = self._term, self._term[:0].copy()
+        masks.add_masks(term, [masks.self_mask(self._self_seed), *pairs], self._layout, self._ring_sites)
+        self._next = ("confirm", "unmask")
+        return self._reply(term=pack(self._layout, term, self._ring_sites))
+
+    def _confirm(self, step: Confirm) -> Reply:
+        self._accept(step.survivors)
+        self._next = ("unmask",)
+        return self._reply(
+            signature=steps.sign(self._enrolled_key, steps.confirmation(self._context, step.survivors))
+        )
+
+    def _unmask(self, step: Unmask) -> Reply:
+        self._accept(step.survivors)
+        if set(step.survivors) != self._roster.keys():
+            statement = steps.confirmation(self._context, step.survivors)
+            confirmed = sum(
+                steps.is_signed(self._roster[site].enrolled_key, statement, step.confirmations.get(site, b""))
+                for site in step.survivors
+            )
+            _require(confirmed >= self._threshold, "too few sites have confirmed the survivors")
+        return self._reply(
+            shares={
+                site: share[:SEED_BYTES] if site in step.survivors else share[SEED_BYTES:]
+                for site, share in self._shares.items()
+            }
+        )
+
+    def _accept(self, survivors: tuple[str, ...]) -> None:
+        known = self._name in survivors and set(survivors) <= self._shares.keys()
+        _require(known and len(set(survivors)) == len(survivors), "the survivors are not of this sum")
+        self._require_threshold(len(survivors))
+        self._opening.bind(survivors)
+
+    @property
+    def _threshold(self) -> int:
+        return steps.threshold(list(self._roster.values()))
+
+    def _require_threshold(self, sites: int) -> None:
+        if sites < self._threshold:
+            raise Refusal("min_sites", f"The sum has {sites} sites, and needs {self._threshold}.")
+
+    def _seal(self, peer: str, sender: str) -> AESGCM:
+        return AESGCM(masks.agree(self._sealing_key, self._roster[peer].sealing_key, f"shares from {sender}"))
+
+    def _reply(self, **parts: object) -> Reply:
+        return Reply.model_validate({"request_id": self.request_id, "outcome": "done", **parts})
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise Refusal("malformed", f"Refused a step of a secure sum: {fault}.")

@@ -1,0 +1,112 @@
+"""The coordinator's half of a secure sum. It relays keys and sealed shares, and can open the total only."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from burnfed.server.roll_call import RollCall
+from burnfed.shared.errors import BurnfedError
+from burnfed.shared.protocol.messages import FollowUp, Reply, Step
+from burnfed.shared.records import to_bytes
+from burnfed.shared.secure import masks, steps
+from burnfed.shared.secure.steps import Advert, Confirm, Mask, Share, Unmask
+from burnfed.shared.terms import Term, TermError, check_bounds, wrap, zero_term
+
+Require = Callable[[Iterable[str], int], None]
+"""Given the sites that are still in the sum and the fewest that will do, it raises if the sum is lost."""
+
+_MISFIT = "its part in the secure sum was malformed"
+
+
+def genuine_adverts(roll: RollCall, replies: Mapping[str, Reply]) -> dict[str, Advert]:
+    """One false advert would make every other site refuse the roster."""
+    adverts = {}
+    for site, reply in sorted(replies.items()):
+        advert = reply.advert
+        if (
+            advert
+            and advert.site == site
+            and roll.link.enrolled_key(site) in (None, advert.enrolled_key)
+            and steps.is_signed(advert.enrolled_key, advert.statement(roll.request.context), advert.signature)
+        ):
+            adverts[site] = advert
+        else:
+            roll.left_out[site] = "its keys are not signed by the key that it enrolled"
+    return adverts
+
+
+def open_sum(
+    roll: RollCall, roster: Mapping[str, Advert], require: Require, deadline_s: float
+) -> tuple[Term, list[str]]:
+    """The sum of the survivors' terms, and their names."""
+    fewest, layout, ring = steps.threshold(list(roster.values())), roll.layout, roll.request.sites
+
+    def call(asked: Mapping[str, Step]) -> Iterator[tuple[str, Reply]]:
+        follow_ups = {
+            site: FollowUp(id=roll.request.id, turn=step.kind, step=step) for site, step in asked.items()
+        }
+        return roll.call({site: to_bytes(follow_up) for site, follow_up in follow_ups.items()}, deadline_s)
+
+    sealed = {}
+    for site, reply in call(dict.fromkeys(roster, Share(roster=tuple(roster.values())))):
+        if reply.shares.keys() == roster.keys() - {site}:
+            sealed[site] = reply.shares
+        else:
+            roll.left_out[site] = _MISFIT
+    require(sealed, fewest)
+
+    total, survivors = zero_term(layout), []
+    inboxes = {
+        site: Mask(sealed={peer: sealed[peer][site] for peer in sealed if peer != site}) for site in sealed
+    }
+    for site, term in roll.terms(call(inboxes)):
+        total += term
+        survivors.append(site)
+    survivors.sort()
+    require(survivors, fewest)
+
+    unmask, helpers = Unmask(survivors=tuple(survivors)), survivors
+    if len(survivors) < len(roster):
+        signed = {
+            site: reply.signature
+            for site, reply in call(dict.fromkeys(survivors, Confirm(survivors=unmask.survivors)))
+        }
+        unmask, helpers = Unmask(survivors=unmask.survivors, confirmations=signed), list(signed)
+    shares = {}
+    for site, reply in call(dict.fromkeys(helpers, unmask)):
+        if reply.shares.keys() == sealed.keys() and {len(s) for s in reply.shares.values()} == {
+            masks.SEED_BYTES
+        }:
+            shares[site] = reply.shares
+        else:
+            roll.left_out[site] = _MISFIT
+    if len(shares) < fewest:
+        require(shares, fewest)
+
+    masks.add_masks(
+        total, _leftover_masks(roster, survivors, dict(list(shares.items())[:fewest])), layout, ring
+    )
+    total = wrap(layout, total, ring)
+    try:
+        check_bounds(layout, total, len(survivors))
+    except TermError as error:
+        raise BurnfedError(
+            f"The sum over {', '.join(survivors)} is impossible ({error}): one sent a false term, and "
+            "masking hides which. The last good round is kept."
+        ) from error
+    for site in survivors:
+        roll.left_out.pop(site, None)  # Its term counts, even if it left before the unmasking.
+    return total, survivors
+
+
+def _leftover_masks(
+    roster: Mapping[str, Advert], survivors: list[str], shares: Mapping[str, Mapping[str, bytes]]
+) -> list[tuple[bytes, int]]:
+    """What cancels the survivors' self masks, and their pair masks with the sites that dropped out."""
+    places, leftovers = {site: place for place, site in enumerate(roster)}, []
+    for site in next(iter(shares.values())):
+        seed = masks.recover_seed({places[holder]: held[site] for holder, held in shares.items()})
+        if site in survivors:
+            leftovers.append((masks.self_mask(seed)[0], -1))
+        else:
+            key = masks.agreement_key(seed)
+            leftovers += [masks.pair_mask(key, site, peer, roster[peer].masking_key) for peer in survivors]
+    return leftovers

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from burnfed.shared.terms import (
+    Field,
+    NotFinite,
+    TermError,
+    pack,
+    packed_size,
+    to_term,
+    to_values,
+    unpack,
+    wrap,
+)
+
+fields = st.builds(
+    Field, st.lists(st.integers(0, 4), max_size=2).map(tuple), st.integers(1, 2**52), signed=st.booleans()
+)
+
+
+@given(st.dictionaries(st.text(max_size=3), fields, max_size=4), st.integers(1, 300), st.integers(0, 2**32))
+def test_a_sum_of_packed_terms_never_wraps_even_at_the_bounds(layout, sites, seed):
+    rng = np.random.default_rng(seed)
+    values = {n: rng.choice([-f.limit * f.signed, 0, 1, f.limit], f.shape) for n, f in layout.items()}
+    received = unpack(layout, pack(layout, to_term(layout, values), sites), sites)
+    for name, total in to_values(layout, wrap(layout, received * sites, sites)).items():
+        assert np.array_equal(total, values[name] * sites)
+
+
+@pytest.mark.parametrize(
+    ("bound", "signed", "sites", "width"),
+    [(255, False, 1, 1), (64, False, 4, 2), (127, True, 1, 1), (128, True, 1, 2)],
+)
+def test_the_ring_is_the_narrowest_that_is_safe(bound, signed, sites, width):
+    assert packed_size({"x": Field((10,), bound, signed=signed)}, sites) == 10 * width
+
+
+@pytest.mark.parametrize(
+    ("values", "error"),
+    [
+        ({"x": [np.nan, 0]}, NotFinite),
+        ({"x": [np.inf, 0]}, NotFinite),
+        ({"x": [4.5, 0]}, TermError),
+        ({"x": [-1, 0]}, TermError),
+        ({"x": [1e300, 0]}, TermError),
+        ({"x": [1]}, TermError),
+        ({"y": [1, 1]}, TermError),
+    ],
+)
+def test_what_does_not_fit_is_an_error_and_never_clipped_or_broadcast(values, error):
+    with pytest.raises(error):
+        to_term({"x": Field((2,), 4, 0.25)}, values)
+
+
+def test_a_sum_that_no_ring_could_hold_is_an_error():
+    with pytest.raises(TermError, match="overflow"):
+        packed_size({"x": Field((), 2**62)}, 4)
