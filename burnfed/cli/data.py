@@ -1,12 +1,51 @@
-"""Commands that make data folders."""
+"""Commands that check and make data folders."""
 
+import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from burnfed.cli import options
+from burnfed.shared.errors import InputError
 
 app = typer.Typer()
+
+
+@app.command()
+def check(
+    data: options.Data,
+    as_json: options.AsJson = False,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a contact sheet of overlays to this new folder.")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a labels table to fill in to this new file.")
+    ] = None,
+) -> None:
+    """Summarise data folders, and list every problem with its fix."""
+    from burnfed.shared.data.contact_sheet import write_contact_sheet
+    from burnfed.shared.data.folder import examine
+    from burnfed.shared.data.summary import describe, labels_template, summarise
+    from burnfed.shared.files import require_unused, write_atomically
+    from burnfed.shared.progress import log
+
+    if labels and labels.exists():
+        raise InputError(f"{labels} already exists. Give --labels a new file's name.")
+    if labels and (len(data) > 1 or labels.suffix.lower() != ".csv"):
+        raise InputError("--labels writes a .csv file for one data folder. Give one folder, and such a name.")
+    if sheet:
+        require_unused(sheet)
+    scan = examine(data)
+    summary = summarise(scan)
+    print(json.dumps(summary, indent=2) if as_json else describe(scan))
+    if sheet:
+        log.info("Contact sheet: %s", write_contact_sheet(scan.samples, sheet))
+    if labels:
+        write_atomically(labels, labels_template(scan))
+        log.info("Fill in %s. It is read as %s.", labels, data[0] / "labels.csv")
+    if summary["problems"]:
+        raise InputError(f"The data has {len(summary['problems'])} problem(s), each listed with its fix.")
 
 
 @app.command("split")
@@ -16,16 +55,18 @@ def split_data(
     sites: options.Sites = None,
     split: options.Split = None,
     seed: options.Seed = None,
+    skip_bad: options.SkipBad = False,
 ) -> None:
     """Write virtual hospitals as data folders, as `simulate` would split them."""
-    from burnfed.shared.data.folder import read_dataset
+    from burnfed.shared.data.folder import scan_dataset
     from burnfed.shared.files import require_unused
     from burnfed.simulation.site_folders import write_sites
     from burnfed.simulation.splits import split_sites
 
     require_unused(out)
-    held = split_sites(read_dataset(data), sites, split or "iid", seed or 0)
-    write_sites(held, out)
+    scan = scan_dataset(data, skip_bad)
+    held = split_sites(scan.samples, sites, split or "iid", seed or 0)
+    write_sites(held, out, scan.skipped)
     for name, samples in held.items():
         print(f"{out / name}: {len(samples)} photos of {len({sample.group for sample in samples})} patients")
 

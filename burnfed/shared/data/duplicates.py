@@ -1,6 +1,7 @@
 """Finding photos that are re-saved or resized copies of each other."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,16 +26,26 @@ def copy_pairs(photos: Sequence[PhotoFacts]) -> Iterator[tuple[str, str]]:
     from scipy.spatial import KDTree  # Slow to import, and one loose photo has no need of it.
 
     keys = np.array([_search_key(photo.thumbnail) for photo in detailed])
-    thumbnails = np.array([photo.thumbnail.ravel() for photo in detailed])
     aspects = np.log([photo.size[0] / photo.size[1] for photo in detailed])
     tree = KDTree(keys)
     for index, key in enumerate(keys):
         near = np.array(tree.query_ball_point(key, 1, p=np.inf))
         near = near[(near > index) & (np.abs(aspects[near] - aspects[index]) <= _ASPECT_DIFFERENCE)]
-        difference = np.abs(thumbnails[near].astype(np.int16) - thumbnails[index])
+        if not near.size:
+            continue
+        thumbnails = np.array([detailed[other].thumbnail.ravel() for other in near], np.int16)
+        difference = np.abs(thumbnails - detailed[index].thumbnail.ravel())
         close = difference.max(axis=1) <= _MAX_DIFFERENCE
         for other in near[close][difference[close].mean(axis=1) <= _MEAN_DIFFERENCE]:
             yield detailed[index].content, detailed[other].content
+
+
+def augmented_pairs(photos: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Of each (name, content). Roboflow names every copy that it makes of a.jpg a_jpg.rf.HASH.jpg."""
+    first: dict[str, str] = {}
+    for name, content in photos:
+        if match := re.match(r"(.+?)\.rf\.", name.casefold()):
+            yield first.setdefault(match[1], content), content
 
 
 def _search_key(thumbnail: np.ndarray) -> np.ndarray:

@@ -2,34 +2,22 @@
 
 import os
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from burnfed.shared.data.duplicates import copy_pairs
-from burnfed.shared.data.groups import group_names, id_key, photo_group
-from burnfed.shared.data.labels import Labels, read_labels
-from burnfed.shared.data.layout import find_layout
-from burnfed.shared.data.masks import Masks
-from burnfed.shared.data.photos import PhotoFacts, inspect_photo
+from burnfed.shared.data.conflicts import check_copies, unify_cases
+from burnfed.shared.data.duplicates import augmented_pairs, copy_pairs
+from burnfed.shared.data.entry import Entry
+from burnfed.shared.data.gathering import gather_folder
+from burnfed.shared.data.groups import group_names, photo_group
+from burnfed.shared.data.labels import is_stated
+from burnfed.shared.data.parts import SuppliedPart
+from burnfed.shared.data.photos import inspect_photo
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.sample import Sample
+from burnfed.shared.data.supplied_parts import supplied_parts
 from burnfed.shared.errors import InputError
-from burnfed.shared.progress import progress
-
-# Each thread may hold a whole photo in memory.
-_MAX_THREADS = 8
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """A photo with its labels, before any picture is opened."""
-
-    path: Path
-    folder: Path
-    labels: Labels
-    masks: Masks
-
+from burnfed.shared.progress import log
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -42,127 +30,91 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Scan:
-    samples: list[Sample]
+    samples: list[Sample]  # the photos that no problem touches
     skipped: list[Skipped]
-
-
-def scan_dataset(path_or_paths: Folders, skip_bad: bool = False) -> Scan:
-    return Scan(read_dataset(path_or_paths, skip_bad), [])
+    problems: Problems
+    drafts: list[Path]  # photos with a draft that nobody has confirmed
 
 
 def read_dataset(path_or_paths: Folders, skip_bad: bool = False) -> list[Sample]:
     """The photos of one or several data folders, folder by folder and then by name."""
+    return scan_dataset(path_or_paths, skip_bad).samples
+
+
+def scan_dataset(path_or_paths: Folders, skip_bad: bool = False) -> Scan:
+    """As `read_dataset`, and also what `skip_bad` has left out."""
+    scan = examine(path_or_paths)
+    for line in scan.problems.notice_lines():
+        log.warning("%s", line)
+    scan.problems.refuse_if_any(skip_bad and bool(scan.samples))
+    if scan.skipped:
+        files = {skipped.file for skipped in scan.skipped}
+        log.warning("Left out %d bad files, such as %s. `burnfed check` says why.", len(files), min(files))
+    return scan
+
+
+def examine(path_or_paths: Folders) -> Scan:
+    """Everything that can be read, and every problem, with no refusal."""
     given = [path_or_paths] if isinstance(path_or_paths, str | os.PathLike) else list(path_or_paths)
     if not given:
-        raise InputError("No data folder was given. Name a folder that holds images/.")
+        raise InputError("No data folder was given. Name a folder that holds photos.")
     problems = Problems()
-    entries: list[_Entry] = []
+    entries: list[Entry] = []
     for folder in {os.path.realpath(path): Path(path).absolute() for path in given}.values():
-        with problems.noting():
-            entries += _list_folder(folder, problems)
-    entries = _unify_cases(entries, problems)
-    photos = _inspect_all(entries, problems)
-    problems.refuse_if_any()
-    labelled = [(photo.content, entry.labels) for photo, entry in zip(photos, entries, strict=True)]
-    return list(map(_sample, entries, photos, group_names(labelled, copy_pairs(photos))))
+        with problems.noting(folder, skippable=False):
+            own = gather_folder(Path(os.path.normpath(folder)), problems)
+            for entry in own:
+                entry.folder = folder  # as given, so that callers can tell their folders apart
+            entries += own
+    unify_cases(entries, problems)
+    groups = _groups(entries, problems)
+    parts = supplied_parts(entries, groups, problems)
+    skipped = [Skipped(file, p.text) for p in problems for file in p.photos or [p.file]]
+    bad = {photo for problem in problems for photo in problem.photos}
+    samples = [
+        _sample(entry, group, part)
+        for entry, group, part in zip(entries, groups, parts, strict=True)
+        if entry.facts and entry.path not in bad
+    ]
+    return Scan(samples, skipped, problems, [entry.path for entry in entries if entry.has_draft])
 
 
 def read_photo(path: str | os.PathLike[str]) -> Sample:
     """One loose photo, with no labels."""
     path = Path(path).absolute()
-    photo = inspect_photo(path)
-    return _sample(_Entry(path, path.parent, Labels(), Masks()), photo, photo_group(photo.content))
+    facts = inspect_photo(path)
+    return _sample(Entry(path, path.parent, facts), photo_group(facts.content), None)
 
 
-def _list_folder(folder: Path, problems: Problems) -> list[_Entry]:
-    layout = find_layout(folder, problems)
-    labels = dict.fromkeys(layout.photos, Labels())
-    if layout.table:
-        with problems.noting():
-            labels = read_labels(layout.table, layout.photos, problems)
-    has_burn_labels = any(labels[stem].depth or "burn" in layout.masks[stem] for stem in layout.photos)
-    entries = []
-    for stem, path in layout.photos.items():
-        role = labels[stem].role or ("hand" if layout.masks[stem] and not has_burn_labels else "burn")
-        entries.append(_Entry(path, folder, replace(labels[stem], role=role), Masks(layout.masks[stem])))
-    return entries
+def _groups(entries: list[Entry], problems: Problems) -> list[str]:
+    """A bad photo still links its patient to its case and to its copies."""
+    contents = [entry.facts.content if entry.facts else str(entry.path) for entry in entries]
+    copies = list(copy_pairs([entry.facts for entry in entries if entry.facts]))
+    check_copies(entries, copies, problems)
+    augmented = augmented_pairs(zip((entry.path.name for entry in entries), contents, strict=True))
+    return group_names(list(zip(contents, (e.labels for e in entries), strict=True)), [*copies, *augmented])
 
 
-def _unify_cases(entries: list[_Entry], problems: Problems) -> list[_Entry]:
-    """Give each case one spelling, so that its photos can be gathered by equality."""
-    spellings: dict[str, str] = {}
-    first_with_tbsa: dict[str, _Entry] = {}
-    for entry in entries:
-        if case := entry.labels.case:
-            key = id_key(case)
-            spellings[key] = min(spellings.get(key, case), case)
-            if entry.labels.tbsa is None:
-                continue
-            first = first_with_tbsa.setdefault(key, entry)
-            if first.labels.tbsa != entry.labels.tbsa:
-                problems.append(
-                    f"Case {case!r} has tbsa {first.labels.tbsa} for {first.path} "
-                    f"but {entry.labels.tbsa} for {entry.path}. "
-                    "State the whole case's value, or give different cases different ids."
-                )
-    return [
-        replace(entry, labels=replace(entry.labels, case=spellings.get(id_key(entry.labels.case or ""))))
-        for entry in entries
-    ]
-
-
-def _inspect_all(entries: list[_Entry], problems: Problems) -> list[PhotoFacts]:
-    photos = []
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
-    try:
-        with progress("Checking photos", len(entries)) as advance:
-            for photo, found in pool.map(_inspect, entries):
-                photos += [photo] if photo else []
-                problems += found
-                advance()
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return photos
-
-
-def _inspect(entry: _Entry) -> tuple[PhotoFacts | None, Problems]:
-    photo, problems = None, Problems()
-    with problems.noting():
-        photo = inspect_photo(entry.path)
-    burned = entry.labels.depth is not None
-    for task, path in entry.masks.paths.items():
-        with problems.noting():
-            mask = entry.masks[task]
-            burned |= task == "burn" and bool(mask.any())
-            if photo and mask.shape != photo.size:
-                raise InputError(
-                    f"{path} is {mask.shape[1]}×{mask.shape[0]} pixels, but {entry.path.name} is "
-                    f"{photo.size[1]}×{photo.size[0]} when upright. "
-                    "Draw the mask on the upright, full-size photo."
-                )
-    if burned and entry.labels.role == "hand":
-        problems.append(
-            f"{entry.path} has role hand, which declares it burn-free, but also a depth or a burn outline. "
-            "Set its role to burn, or remove that label."
-        )
-    return photo, problems
-
-
-def _sample(entry: _Entry, photo: PhotoFacts, group: str) -> Sample:
-    labels = entry.labels
+def _sample(entry: Entry, group: str, part: SuppliedPart | None) -> Sample:
+    labels, facts = entry.labels, entry.facts
+    assert facts
     role = labels.role or "burn"
     # Splits and subgroups compare columns as text, so those that were interpreted hold their meaning.
     columns = {**labels.columns, "image": entry.path.name, "group": group, "role": role}
-    columns |= {name: getattr(labels, name) or "" for name in ("depth", "case") if name in columns}
+    meant = {"depth": labels.depth, "case": labels.case, "part": part}
+    columns |= {name: text or "" for name, text in meant.items() if text or name in columns}
+    for name in ("patient", "distance_cm"):
+        if (value := getattr(labels, name)) and not is_stated(name, columns.get(name, "")):
+            columns[name] = str(value)
     columns["source"] = columns.get("source") or Path(os.path.normpath(entry.folder)).name
     return Sample(
         name=entry.path.name,
         path=entry.path,
-        content=photo.content,
+        content=facts.content,
         group=group,
         folder=entry.folder,
-        size=photo.size,
-        focal_35mm=photo.focal_35mm,
+        size=facts.size,
+        focal_35mm=facts.focal_35mm,
         patient=labels.patient or labels.group,
         depth=labels.depth,
         case=labels.case,
@@ -171,4 +123,7 @@ def _sample(entry: _Entry, photo: PhotoFacts, group: str) -> Sample:
         tbsa=labels.tbsa,
         columns=columns,
         masks=entry.masks,
+        regions=entry.regions,
+        part=part,
+        model_made=entry.model_made,
     )

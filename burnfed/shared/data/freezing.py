@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from burnfed.shared.data.pictures import unreadable
+from burnfed.shared.data.problems import unreadable
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.files import write_atomically
 

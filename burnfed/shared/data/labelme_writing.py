@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from burnfed.shared.data.labelme import CONFIRMED, MODEL_MADE
+from burnfed.shared.data.layout import PHOTO_FOLDER, PHOTO_FOLDERS, entries_of
 from burnfed.shared.data.outlines import Shape
+from burnfed.shared.data.parts import part_named
+from burnfed.shared.data.sample import Sample
+from burnfed.shared.data.text import name_key
 from burnfed.shared.data.tracing import trace_polygons
-
-MODEL_MADE, CONFIRMED = "model-made", "confirmed"
 
 
 def labelme_document(
@@ -32,24 +35,45 @@ def labelme_document(
         if mask.shape != tuple(size):
             raise ValueError(f"the {task} outline has shape {mask.shape}, but the photo {size}")
         label = depth if task == "burn" and depth else task
-        shapes += [labelme_shape(label, polygon) for polygon in trace_polygons(mask)]
+        shapes += [_shape(label, polygon) for polygon in trace_polygons(mask)]
         if not mask.any():
             own_flags[f"no-{task}"] = True
     if depth and not any(shape["label"] == depth for shape in shapes):
         own_flags[depth] = True
     stated = {"patient": patient, "case": case, "role": role, "distance_cm": distance_cm}
+    document = _document(photo_name, size, shapes, own_flags)
+    return document | {name: value for name, value in stated.items() if value is not None}
+
+
+def exact_document(sample: Sample, photo_name: str) -> dict[str, Any]:
+    """The sample's drawn shapes as they are, so that its masks and regions read back pixel for pixel."""
+    regions = [(r.depth, shape, n) for n, r in enumerate(sample.regions) for shape in r.outline.shapes]
+    shapes = [_shape(*fields) for fields in regions]
+    in_regions = [shape for _, shape, _ in regions]
+    flags = dict.fromkeys((MODEL_MADE, CONFIRMED), True) if sample.model_made else {}
+    for task, outline in sample.masks.drawn.items():
+        own = outline.shapes
+        shapes += [_shape(task, shape) for shape in own if task != "burn" or shape not in in_regions]
+        if not own:
+            flags[f"no-{task}"] = True
+    return _document(photo_name, sample.size, shapes, flags)
+
+
+def _document(
+    photo_name: str, size: tuple[int, int], shapes: list[dict[str, Any]], flags: dict[str, bool]
+) -> dict[str, Any]:
     return {
         "version": "5.5.0",
-        "flags": own_flags,
+        "flags": flags,
         "shapes": shapes,
         "imagePath": photo_name,
         "imageData": None,
         "imageHeight": int(size[0]),
         "imageWidth": int(size[1]),
-    } | {name: value for name, value in stated.items() if value is not None}
+    }
 
 
-def labelme_shape(label: str, shape: Shape, group_id: int | None = None) -> dict[str, Any]:
+def _shape(label: str, shape: Shape, group_id: int | None = None) -> dict[str, Any]:
     return {
         "label": label,
         "points": shape.points,
@@ -63,4 +87,9 @@ def labelme_shape(label: str, shape: Shape, group_id: int | None = None) -> dict
 
 def training_place(folder: Path) -> Path:
     """The directory of a data folder in which a new photo and its LabelMe file are read."""
-    return folder / "images"
+    if not (folder.is_dir() and (paths := entries_of(folder))):
+        return folder if name_key(folder.name) in PHOTO_FOLDERS else folder / PHOTO_FOLDER
+    inner = [path for path in paths if path.is_dir()]
+    places = [path for path in inner if part_named(path.name) == "train"]
+    places += [path for path in inner if name_key(path.name) in PHOTO_FOLDERS]
+    return training_place(places[0]) if places else folder

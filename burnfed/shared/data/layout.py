@@ -1,108 +1,163 @@
-"""Finding a data folder's files, whatever their letter case."""
+"""Sorting the files under a data folder into photos, masks and label files, whatever their letter case."""
 
-import unicodedata
-from dataclasses import dataclass
+import os
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from burnfed.shared.data.pictures import FORMAT_NAMES, SUFFIXES, unreadable
-from burnfed.shared.data.problems import Problems
+from burnfed.shared.data.parts import part_named
+from burnfed.shared.data.pictures import FORMAT_NAMES, is_picture, stem_of
+from burnfed.shared.data.problems import Problems, unreadable
+from burnfed.shared.data.text import name_key
 from burnfed.shared.errors import InputError
-from burnfed.shared.progress import log
 
 PHOTO_FOLDER = "images"
 MASK_FOLDERS = {"burn": "masks", "hand": "hand", "palm": "palm"}
 TABLE = "labels.csv"
 
-_LITTER = {"thumbs.db", ".ds_store", "desktop.ini", "__macosx", "@eadir", ".ipynb_checkpoints"}
-_NOTES = {".txt", ".md"}
-_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".ods"}
+PHOTO_FOLDERS = {"images", "image", "imgs", "img", "photos", "jpegimages"}
+LABEL_FOLDERS = {"masks", "mask", "labels", "label", "annotations", "annotation", "ann", "json", "labelme"}
+LABEL_FOLDERS |= {"gt", "ground_truth", "groundtruth", "segmentationclass", "segmentationclasspng"}
+MASK_ENDING = re.compile(r"[-_ ](mask|label|seg|segmentation|gt)$")
+
+_LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir", "$recycle.bin"}
+_NOTES = re.compile(r"(readme|licen[cs]e|source)\b.*|.*\.(md|cache)")
+_MAP = re.compile(r"(?:(.+)\.)?label[-_ ]map(?:\.txt)+", re.IGNORECASE)
+_TABLE = re.compile(r"(?:(.+)\.)?labels(?:\.csv|\.tsv|\.xlsx)+", re.IGNORECASE)
+_OTHER_TABLE = re.compile(r"label.*\.(csv|tsv|xlsx?|xlsm|ods|numbers)")
+_CLASS_NAMES = re.compile(
+    r"(classes|class_names|label_names|labels)\.txt|_classes\.csv|.*\.(names|labels|ya?ml)"
+)
+_OTHER_PICTURES = {".gif", ".avif", ".jxl", ".jp2", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf"}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
-    photos: dict[str, Path]  # by the name_key of their stems, as are the masks
-    masks: dict[str, dict[str, Path]]  # stem -> task -> file
-    table: Path | None
-
-
-def name_key(name: str) -> str:
-    """Equal for names that Windows or macOS would take for the same."""
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    photos: list[Path] = field(default_factory=list)
+    masks: list[tuple[Path, str]] = field(default_factory=list)  # each with its task
+    documents: list[Path] = field(default_factory=list)  # JSON
+    texts: list[Path] = field(default_factory=list)
+    class_names: list[Path] = field(default_factory=list)
+    tables: dict[Path, Path] = field(default_factory=dict)  # by the folder that they describe, as are maps
+    maps: dict[Path, Path] = field(default_factory=dict)
 
 
 def find_layout(folder: Path, problems: Problems) -> Layout:
     if not folder.is_dir():
         cause = "is a file, not a folder" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {cause}. Give the folder that holds {PHOTO_FOLDER}/.")
-    entries = _entries(folder)
-    photo_folder = _named(entries, PHOTO_FOLDER)
-    if photo_folder is None:
-        inner = [str(path) for path in entries if path.is_dir() and _named(_entries(path), PHOTO_FOLDER)]
-        fix = (
-            f"Did you mean {' or '.join(inner[:4])}?"
-            if inner
-            else f"Put the photos in {folder / PHOTO_FOLDER}."
-        )
-        raise InputError(f"{folder} has no {PHOTO_FOLDER}/ folder. {fix}")
-    photos = _pictures(photo_folder, problems)
-    if not photos:
-        raise InputError(f"{photo_folder} holds no photos. Put {FORMAT_NAMES} files directly in it.")
-    masks: dict[str, dict[str, Path]] = {stem: {} for stem in photos}
-    for task, name in MASK_FOLDERS.items():
-        if mask_folder := _named(entries, name):
-            for stem, path in _pictures(mask_folder, problems).items():
-                if stem in photos:
-                    masks[stem][task] = path
-                else:
-                    problems.append(
-                        f"{path} has no photo of that name in {photo_folder}. Rename or remove it."
-                    )
-    table = _named(entries, TABLE)
-    _report_unread(entries, table, problems)
-    return Layout(photos, masks, table)
+        raise InputError(f"{folder} {cause}. Give the folder that holds the photos.")
+    layout = Layout()
+    _walk(folder, "open", {os.path.realpath(folder)}, layout, problems)
+    _look_beside(folder, layout, problems)
+    if name_key(folder.name) in PHOTO_FOLDERS:
+        problems.notice("labels beside this folder are not read. To use them, give its parent.", folder)
+    return layout
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries_of(folder: Path) -> list[Path]:
     try:
         paths = sorted(folder.iterdir(), key=lambda path: (name_key(path.name), path.name))
     except OSError as error:
         raise unreadable(folder, error) from error
-    return [p for p in paths if name_key(p.name) not in _LITTER and not p.name.startswith(("._", "~$"))]
+    return [p for p in paths if name_key(p.name) not in _LITTER and not p.name.startswith((".", "~$"))]
 
 
-def _named(entries: list[Path], name: str) -> Path | None:
-    found = [path for path in entries if name_key(path.name) == name]
-    if len(found) > 1:
-        raise InputError(f"{found[0]} and {found[1]} have the same name but for letter case. Merge them.")
-    return found[0] if found else None
+def _walk(folder: Path, holds: str, above: set[str], layout: Layout, problems: Problems) -> None:
+    """`holds` says what pictures here are: photos, a task's masks, aside (not read), or still open."""
+    paths = entries_of(folder)
+    folders = [path for path in paths if path.is_dir()]
+    has_photo_folder = holds == "open" and any(name_key(path.name) in PHOTO_FOLDERS for path in folders)
+    pictures, others = [], []
+    for path in sorted(set(paths) - set(folders), key=lambda path: (name_key(path.name), path.name)):
+        with problems.noting(path):
+            (pictures if is_picture(path) else others).append(path)
+    _sort_pictures(pictures, "aside" if has_photo_folder else holds, others, layout, problems)
+    for path in others:
+        _sort_file(path, layout, problems)
+    for path in others:
+        if _OTHER_TABLE.fullmatch(name_key(path.name)) and folder not in layout.tables:
+            problems.add(path, f"{path} is not read. Save it as {TABLE} or labels.xlsx.", skippable=False)
+    for path in folders:
+        if (real := os.path.realpath(path)) not in above:
+            with problems.noting(path):
+                inner = _inner(path, holds, has_photo_folder, bool(pictures))
+                _walk(path, inner, above | {real}, layout, problems)
 
 
-def _pictures(folder: Path, problems: Problems) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in _entries(folder):
-        stem, suffix = name_key(path.stem), name_key(path.suffix)
-        if path.is_dir():
-            problems.append(f"{path} is a subfolder, which is not read. Move its files up, or move it out.")
-        elif suffix in _NOTES or (path.name.startswith(".") and suffix not in SUFFIXES):
-            log.warning("%s is not a picture, and is not read.", path)
-        elif suffix not in SUFFIXES:
-            problems.append(f"{path} is not a {FORMAT_NAMES} file. Convert it, or move it out.")
-        elif stem in found:
-            problems.append(
-                f"{found[stem]} and {path.name} share a stem, so labels cannot tell them apart. Rename one."
-            )
+def _inner(folder: Path, holds: str, beside_photo_folder: bool, beside_photos: bool) -> str:
+    name = name_key(folder.name)
+    if name in ("hand", "palm") and (holds == "burn" or (holds == "open" and beside_photos)):
+        return name
+    if name in LABEL_FOLDERS and holds in ("open", "photos"):
+        return "burn"
+    if holds != "open":
+        return holds
+    if name in PHOTO_FOLDERS:
+        return "photos"
+    if not beside_photo_folder or part_named(name):
+        return "open"
+    return name if name in ("hand", "palm") else "aside"
+
+
+def _sort_pictures(
+    paths: list[Path], holds: str, others: list[Path], layout: Layout, problems: Problems
+) -> None:
+    stems = {stem_of(path) for path in paths}
+    is_export = any(path.name == "label_names.txt" for path in others)  # LabelMe's, of one photo
+    for path in paths:
+        stem = stem_of(path)
+        if holds in MASK_FOLDERS:
+            layout.masks.append((path, holds))
+        elif holds == "aside" or (is_export and stem == "label_viz"):
+            problems.notice("not read: it is in neither a photo folder nor a mask folder.", path)
+        elif (is_export and stem == "label") or (
+            MASK_ENDING.search(stem) and MASK_ENDING.sub("", stem) in stems
+        ):
+            layout.masks.append((path, "burn"))
         else:
-            found[stem] = path
-    return found
+            layout.photos.append(path)
 
 
-def _report_unread(entries: list[Path], table: Path | None, problems: Problems) -> None:
-    known = (PHOTO_FOLDER, *MASK_FOLDERS.values())
-    for path in entries:
-        if name_key(path.name) in known or path.name.startswith("."):
-            continue
-        suffix = name_key(path.suffix)
-        if table is None and suffix in _TABLES and name_key(path.name).startswith("label"):
-            problems.append(f"{path} is not read. Save it as {TABLE}, in CSV format.")
-        elif path.is_dir() or suffix in SUFFIXES or (table is None and suffix in _TABLES):
-            log.warning("%s is not read: a data folder has %s/ and %s.", path, "/, ".join(known), TABLE)
+def _sort_file(path: Path, layout: Layout, problems: Problems) -> None:
+    name, suffix = name_key(path.name), name_key(path.suffix)
+    if _add_scoped(path, layout, problems) or _NOTES.fullmatch(name):
+        return
+    if _CLASS_NAMES.fullmatch(name):
+        layout.class_names.append(path)
+    elif suffix == ".json":
+        layout.documents.append(path)
+    elif suffix == ".txt":
+        layout.texts.append(path)
+    elif suffix in _OTHER_PICTURES:
+        problems.add(path, f"{path} is not a {FORMAT_NAMES} file. Convert it, or move it out.")
+    else:
+        problems.notice("not read: it is neither a photo nor a label file of a known format.", path)
+
+
+def _add_scoped(path: Path, layout: Layout, problems: Problems) -> bool:
+    """labels.csv describes its own folder, and unit.labels.csv the folder beside it. So too for maps."""
+    for pattern, found in ((_MAP, layout.maps), (_TABLE, layout.tables)):
+        if match := pattern.fullmatch(path.name):
+            beside = path.parent / (match[1] or "")
+            first = found.setdefault(beside if beside.is_dir() else path.parent, path)
+            if first != path:
+                problems.add(path, f"{first} and {path} describe the same folder. Keep one.", skippable=False)
+            return True
+    return False
+
+
+def _look_beside(folder: Path, layout: Layout, problems: Problems) -> None:
+    """A read-only folder keeps files beside it, and an export's train/ leaves its class names above it."""
+    if not os.access(folder.parent, os.R_OK):
+        return
+    is_part = part_named(folder.name) is not None
+    for path in entries_of(folder.parent):
+        match = _MAP.fullmatch(path.name) or _TABLE.fullmatch(path.name)
+        if match and (match[1] == folder.name or (is_part and not match[1] and match.re is _MAP)):
+            _add_scoped(path, layout, problems)
+        elif is_part and name_key(path.name) == "data.yaml":
+            layout.class_names.append(path)
+    if is_part and folder.parent.name:
+        export_map = folder.parent.with_name(f"{folder.parent.name}.label-map.txt")
+        if export_map.is_file():
+            _add_scoped(export_map, layout, problems)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -61,10 +62,35 @@ def decode_mask(path: Path) -> np.ndarray:
     if numbered or (not lossy and _has_second_class(codes, values, levels > peak / 2)):
         raise InputError(
             f"{path} marks regions with several values or colours, so it is unclear which is the outline. "
-            "Save the outline in white and everything else in black."
+            "Save the outline in white and everything else in black, or say what each value means in "
+            f"label-map.txt, in lines such as: mask {_value_name(values.max())} = burn"
         )
     # What is left is a soft edge or compression noise.
     return levels > peak / 2
+
+
+class Classes(NamedTuple):
+    codes: np.ndarray
+    values: dict[str, int]  # the code of each class that occurs, by its number or its "red green blue"
+
+
+def decode_classes(path: Path) -> Classes | None:
+    """None for an empty mask, and for one with too many values to be classes."""
+    with open_picture(path) as picture:
+        ImageOps.exif_transpose(picture, in_place=True)
+        codes, _ = _codes_and_levels(picture, path)
+    present = np.unique(codes[codes != 0])
+    if not 0 < len(present) <= _MAX_CLASS_NUMBER:
+        return None
+    return Classes(codes, {_value_name(code): code for code in present})
+
+
+def _value_name(code: np.generic) -> str:
+    is_colour = code.dtype == np.uint32
+    channels = (
+        [(int(code.item()) >> shift) & 255 for shift in (16, 8, 0)] if is_colour else [int(code.item())]
+    )
+    return " ".join(map(str, channels if len(set(channels)) > 1 else channels[:1]))
 
 
 def _codes_and_levels(picture: Image.Image, path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,10 @@ class Outline:
 def checked_shape(kind: str, points: ArrayLike, size: tuple[int, int], bitmap: str | None = None) -> Shape:
     if kind not in POINT_COUNTS:
         raise InputError(f"shape type {kind!r} is not known. Draw it again as a polygon.")
-    xy = np.asarray(points, float).reshape(-1, 2)
+    xy = np.asarray(points, float)
+    if xy.size % 2:
+        raise InputError(f"a {kind} has an x with no y. Draw it again, or delete it.")
+    xy = xy.reshape(-1, 2)
     least, most = POINT_COUNTS[kind]
     if len(xy) > MAX_POINTS:
         raise InputError(f"a {kind} is over the limit of {MAX_POINTS:,} points. Simplify it.")

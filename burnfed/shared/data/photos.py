@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from burnfed.shared.data.dicom import PATIENT_ID
 from burnfed.shared.data.pictures import file_digest, open_picture
 from burnfed.shared.errors import InputError
 
@@ -17,12 +18,13 @@ _THUMBNAIL_DECODE_SIDE = 8 * THUMBNAIL_SIDE
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PhotoFacts:
     content: str
     size: tuple[int, int]
     focal_35mm: float | None
     thumbnail: np.ndarray
+    patient: str | None = None  # a DICOM file's
 
 
 def decode_photo(path: Path, min_side: int | None = None) -> np.ndarray:
@@ -40,12 +42,12 @@ def inspect_photo(path: Path) -> PhotoFacts:
         # Pillow gives a TIFF's size already turned.
         if exif.get(ExifTags.Base.Orientation) in _SIDEWAYS and picture.format != "TIFF":
             width, height = height, width
-        focal_35mm = _focal_35mm(exif)
+        focal_35mm, patient = _focal_35mm(exif), picture.info.get(PATIENT_ID)
         _reduce(picture, _THUMBNAIL_DECODE_SIDE)
         thumbnail = _upright_rgb(picture, path).resize(
             (THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR
         )
-    return PhotoFacts(file_digest(path), (height, width), focal_35mm, np.asarray(thumbnail))
+    return PhotoFacts(file_digest(path), (height, width), focal_35mm, np.asarray(thumbnail), patient)
 
 
 def _reduce(picture: Image.Image, min_side: int) -> None:

@@ -1,22 +1,29 @@
 """Opening picture files within the limits, with every failure told as the user's to fix."""
 
+import base64
 import hashlib
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import pillow_heif
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
+from burnfed.shared.data import dicom
+from burnfed.shared.data.problems import unreadable
+from burnfed.shared.data.text import name_key, read_json
 from burnfed.shared.errors import InputError
 
 MAX_PIXELS = 500_000_000
 MAX_FILE_BYTES = 4_000_000_000
-FORMAT_NAMES = "JPEG, PNG, HEIC, TIFF, WebP or BMP"
+FORMAT_NAMES = "JPEG, PNG, HEIC, TIFF, WebP, BMP or DICOM"
 SUFFIXES = frozenset(
     [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".heic", ".heif", ".hif", ".tif", ".tiff", ".webp", ".bmp"]
 )
+_LABEL_SUFFIXES = frozenset([".json", ".txt", ".csv"])
+_SUFFIX_OF = {"PNG": ".png", "BMP": ".bmp", "TIFF": ".tif", "WEBP": ".webp", "HEIF": ".heic"}
 
 # Whatever a file's name says, no other decoder sees it: some of Pillow's start outside programs.
 _DECODERS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "HEIF")
@@ -28,15 +35,18 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
-def open_picture(path: Path) -> Iterator[ImageFile.ImageFile]:
+def open_picture(path: Path) -> Iterator[Image.Image]:
     """Yield the picture undecoded. A failure to decode it inside the block becomes an InputError."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(
                 f"{path} is over the limit of {MAX_FILE_BYTES // 10**9} GB a file. Save it smaller."
             )
+        if _is_dicom(path):
+            yield dicom.open_dicom(path, MAX_PIXELS)
+            return
         # Given a name, Pillow maps uncompressed files into memory, which scrambles a turned TIFF.
-        with path.open("rb") as file, Image.open(file, formats=_DECODERS) as picture:
+        with open_bytes(path) as file, Image.open(file, formats=_DECODERS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield picture
@@ -58,11 +68,46 @@ def open_picture(path: Path) -> Iterator[ImageFile.ImageFile]:
 
 def file_digest(path: Path) -> str:
     try:
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise unreadable(path, error) from error
 
 
-def unreadable(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
+def open_bytes(path: Path) -> io.BufferedReader | io.BytesIO:
+    """A picture's own bytes. A LabelMe file stands for the photo that it embeds."""
+    if name_key(path.suffix) != ".json":
+        return path.open("rb")
+    document = read_json(path)
+    try:
+        return io.BytesIO(base64.b64decode(document["imageData"]))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} embeds no readable photo. Put the photo beside it.") from error
+
+
+def is_picture(path: Path) -> bool:
+    try:
+        return name_key(path.suffix) in SUFFIXES or _is_dicom(path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def stem_of(path: PurePath) -> str:
+    """What a photo and its label files have in common. A dot in a name need not start an extension."""
+    is_extension = name_key(path.suffix) in SUFFIXES | dicom.SUFFIXES | _LABEL_SUFFIXES
+    return name_key(path.stem if is_extension else path.name)
+
+
+def photo_name(path: Path) -> Path:
+    """A name for a copy of the photo, with an extension even if it is embedded or a bare DICOM file."""
+    if name_key(path.suffix) == ".json":
+        with open_picture(path) as picture:
+            return Path(f"{path.stem}{_SUFFIX_OF.get(picture.format or '', '.jpg')}")
+    return Path(path.name if name_key(path.suffix) in SUFFIXES | dicom.SUFFIXES else f"{path.name}.dcm")
+
+
+def _is_dicom(path: Path) -> bool:
+    suffix = name_key(path.suffix)
+    if suffix in SUFFIXES or suffix in _LABEL_SUFFIXES:
+        return False
+    return suffix in dicom.SUFFIXES or (path.is_file() and dicom.has_dicom_mark(path))

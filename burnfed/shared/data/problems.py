@@ -2,28 +2,75 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 from burnfed.shared.errors import InputError
 
 _MAX_SHOWN = 20
 
 
-class Problems(list[str]):
-    """Messages that each name a file, a cause and a fix."""
+class MissingExtra(InputError):
+    """No file is at fault, so leaving files out is no cure."""
+
+    def __init__(self, needed_for: str) -> None:
+        super().__init__(
+            f'Reading {needed_for} needs an optional package. In the clone, run: pip install ".[formats]"'
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: Path
+    text: str  # names the file, the cause and the fix
+    photos: tuple[Path, ...] = ()  # those to leave out, for the rest to be sound
+    skippable: bool = True
+
+
+class Problems:
+    """Problems stop a run. Notices only tell what was not used, or what was assumed."""
+
+    def __init__(self) -> None:
+        self._found: dict[Problem, None] = {}
+        self.notices: dict[str, list[Path]] = {}
+
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(sorted(self._found, key=lambda problem: problem.file))
+
+    def add(self, file: Path, text: str, *photos: Path, skippable: bool = True) -> None:
+        self._found[Problem(file, text, photos, skippable)] = None
+
+    def notice(self, text: str, file: Path) -> None:
+        self.notices.setdefault(text, []).append(file)
 
     @contextmanager
-    def noting(self, where: str = "") -> Iterator[None]:
+    def noting(self, file: Path, *photos: Path, where: object = "", skippable: bool = True) -> Iterator[None]:
         """Note an InputError from the block, and carry on after it."""
         try:
             yield
+        except MissingExtra as error:
+            self.add(Path(), str(error), skippable=False)
         except InputError as error:
-            self.append(f"{where}: {error}" if where else str(error))
+            self.add(file, f"{where}: {error}" if where else str(error), *photos, skippable=skippable)
 
-    def refuse_if_any(self) -> None:
-        if len(self) == 1:
-            raise InputError(self[0])
-        if self:
-            lines = [f"The data has {len(self)} problems:", *(f"- {text}" for text in self[:_MAX_SHOWN])]
-            if len(self) > _MAX_SHOWN:
-                lines.append(f"... and {len(self) - _MAX_SHOWN} more.")
+    def notice_lines(self) -> list[str]:
+        return [
+            f"{min(files)}{f' and {len(files) - 1} more' if len(files) > 1 else ''}: {text}"
+            for text, files in sorted(self.notices.items())
+        ]
+
+    def refuse_if_any(self, skip_bad: bool = False) -> None:
+        found = [problem for problem in self if not (skip_bad and problem.skippable)]
+        if len(found) == 1:
+            raise InputError(found[0].text)
+        if found:
+            lines = [f"The data has {len(found)} problems:", *(f"- {p.text}" for p in found[:_MAX_SHOWN])]
+            if len(found) > _MAX_SHOWN:
+                lines.append(f"... and {len(found) - _MAX_SHOWN} more. `burnfed check` lists them all.")
+            if all(problem.skippable for problem in found):
+                lines.append("Or add --skip-bad to go on without these files.")
             raise InputError("\n".join(lines))
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")

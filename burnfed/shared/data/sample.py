@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
+from burnfed.shared.data.depths import DEPTHS as DEPTHS
 from burnfed.shared.data.masks import Masks
 from burnfed.shared.data.outlines import Outline
-from burnfed.shared.data.parts import Part
+from burnfed.shared.data.parts import SuppliedPart
 from burnfed.shared.data.photos import decode_photo
 
 MASK_TASKS = ("burn", "hand", "palm")
-DEPTHS = ("first", "second", "superficial-partial", "deep-partial", "third")
 PHANTOM_SOURCE = "phantom"
 
 Role = Literal["burn", "hand"]
@@ -51,7 +51,7 @@ class Sample:
     columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     masks: Masks = field(default_factory=Masks, hash=False, compare=False)
     regions: tuple[Region, ...] = ()  # shallowest first; the deepest gives `depth`
-    part: Part | None = None  # the supplied split, if any; the same for a whole group
+    part: SuppliedPart | None = None  # the supplied split, if any; the same for a whole group
     model_made: bool = False  # its labels are a model's draft that someone has confirmed
 
     @property

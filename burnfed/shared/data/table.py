@@ -1,4 +1,4 @@
-"""labels.csv as people save it, to and from rows of text."""
+"""labels.csv and labels.xlsx as people save them, to and from rows of text."""
 
 import csv
 import io
@@ -8,27 +8,24 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
-from burnfed.shared.data.pictures import unreadable
 from burnfed.shared.data.problems import Problems
+from burnfed.shared.data.text import name_key, read_text
+from burnfed.shared.data.workbook import read_sheets
 from burnfed.shared.errors import InputError
-from burnfed.shared.progress import log
-
-MAX_TABLE_BYTES = 200_000_000
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 # Headings, less their spaces and punctuation. Where a table has several of one entry, the first wins.
 _HEADINGS = {
     "image": ("image", "imagename", "imagefile", "imagepath", "imageid", "filename", "file", "photo"),
-    "depth": ("depth", "burndepth", "degree", "burndegree"),
+    "depth": ("depth", "burndepth", "degree", "burndegree", "depthclass", "grade", "class", "label"),
     "group": ("group", "groupid"),
     "patient": ("patient", "patientid"),
     "case": ("case", "caseid"),
     "role": ("role",),
     "distance_cm": ("distancecm",),
     "tbsa": ("tbsa", "tbsapercent"),
+    "part": ("part", "split", "subset"),
 }
 # Spreadsheets run a cell that starts so. A leading apostrophe keeps it text, and is taken off on reading.
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -36,14 +33,37 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 
 @dataclass(frozen=True)
 class Row:
-    line: int
+    place: str  # its line, or its sheet and row
     cells: dict[str, str]
 
 
 def read_table(path: Path, problems: Problems) -> list[Row]:
+    if name_key(path.suffix) == ".xlsx":
+        texts = {f"sheet {name!r}, row": _as_text(rows) for name, rows in read_sheets(path).items()}
+    else:
+        texts = {"line": read_text(path)}
+    tables = {unit: (text, header) for unit, text in texts.items() if (header := _find_header(text))}
+    if not tables:
+        raise InputError(
+            f"{path} has no header with an 'image' column. Start it with a line such as: image,depth,patient"
+        )
+    for unit in texts.keys() - tables.keys():
+        if texts[unit].strip(',"\r\n'):
+            problems.notice(f"{unit.removesuffix(', row')} has no 'image' column, and is not read.", path)
+    return [
+        row for unit, (text, header) in tables.items() for row in _rows(text, *header, path, unit, problems)
+    ]
+
+
+def _as_text(rows: list[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()
+
+
+def _rows(text: str, separator: str, header_at: int, path: Path, unit: str, problems: Problems) -> list[Row]:
     # The empty line comes out as an empty last row unless a quote is left open.
-    text = _read_text(path) + "\n\n"
-    separator, header_at = _find_header(text, path)
+    text += "\n\n"
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
     unnamed: set[int] = set()
@@ -52,22 +72,19 @@ def read_table(path: Path, problems: Problems) -> list[Row]:
         names = _column_names(header, path)
         last = header
         for last in reader:
-            cells = _cleaned(last)
+            cells, place = _cleaned(last), f"{unit} {reader.line_num}"
             if not any(cells) or cells == header:
                 continue
             cells += [""] * (len(names) - len(cells))
             if any(cells[len(names) :]):
-                problems.append(
-                    f"{path}, line {reader.line_num}: more cells than the header has. "
-                    f"Put quotes around any value that contains {separator!r}."
-                )
+                fix = f"Put quotes around any value that contains {separator!r}."
+                problems.add(path, f"{path}, {place}: more cells than the header has. {fix}", skippable=False)
             elif any(_swallowed_rows(cell, separator, len(names)) for cell in cells):
-                problems.append(
-                    f"{path}, line {reader.line_num}: a quoted cell runs over other rows. Close its quote."
-                )
+                cause = "a quoted cell runs over other rows. Close its quote."
+                problems.add(path, f"{path}, {place}: {cause}", skippable=False)
             else:
                 unnamed.update(i + 1 for i, name in enumerate(names) if cells[i] and not name)
-                rows.append(Row(reader.line_num, {n: c for n, c in zip(names, cells, strict=False) if n}))
+                rows.append(Row(place, {n: c for n, c in zip(names, cells, strict=False) if n}))
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
     if last:
@@ -75,7 +92,7 @@ def read_table(path: Path, problems: Problems) -> list[Row]:
             f"{path} ends inside a quoted cell, which starts {last[-1][:30]!r}. Close its quote."
         )
     for number in sorted(unnamed):
-        log.warning("%s: column %d has no heading, and is not read.", path, number)
+        problems.notice(f"column {number} has no heading, and is not read.", path)
     return rows
 
 
@@ -92,19 +109,7 @@ def column_name(heading: str) -> str:
     return next((n for n, known in _HEADINGS.items() if _squeezed(heading) in known), _lowered(heading))
 
 
-def _read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_TABLE_BYTES // 10**6} MB. Split the folder.")
-        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
-    except OSError as error:
-        raise unreadable(path, error) from error
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Save it from the spreadsheet as CSV UTF-8.")
-    return str(decoded)
-
-
-def _find_header(text: str, path: Path) -> tuple[str, int]:
+def _find_header(text: str) -> tuple[str, int] | None:
     """The separator and row that give the most known headings, one of them the image's."""
     best, most = None, 0
     for separator in _SEPARATORS:
@@ -116,10 +121,6 @@ def _find_header(text: str, path: Path) -> tuple[str, int]:
                     best, most = (separator, index), len(known)
         except csv.Error:
             continue  # The wrong separator, or a fault that reading the rows will name.
-    if best is None:
-        raise InputError(
-            f"{path} has no header with an 'image' column. Start it with a line such as: image,depth,patient"
-        )
     return best
 
 

@@ -1,5 +1,7 @@
 """Small data folders for tests."""
 
+import json
+
 import numpy as np
 from PIL import Image
 
@@ -34,3 +36,40 @@ def make_folder(folder, stems="abc", table=None, seed=0, **outlined):
     if table is not None:
         (folder / "labels.csv").write_bytes(table.encode() if isinstance(table, str) else table)
     return folder
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+    return path
+
+
+def photos(folder, *names):
+    for index, name in enumerate(names):
+        save(scene([7, index]), folder / name)
+    return folder
+
+
+def shape(label="burn", points=((8, 5), (31, 29)), kind="rectangle", **more):
+    """By default, that of `outline()`."""
+    return {"label": label, "points": points, "shape_type": kind, **more}
+
+
+def labelme(path, *shapes, **fields):
+    size = {"imageHeight": HEIGHT, "imageWidth": WIDTH}
+    return write(path, {"shapes": shapes, "imagePath": f"{path.stem}.png", **size, **fields})
+
+
+def coco(path, *segmentations, name="a.png", label="burn", size=(HEIGHT, WIDTH)):
+    return write(
+        path,
+        {
+            "images": [{"id": 0, "file_name": name, "height": size[0], "width": size[1]}],
+            "categories": [{"id": 0, "name": "unused"}, {"id": 3, "name": label}],
+            "annotations": [{"image_id": 0, "category_id": 3, "segmentation": s} for s in segmentations],
+        },
+    )
+
+
+def by_name(samples, field):
+    return {sample.path.stem: getattr(sample, field) for sample in samples}

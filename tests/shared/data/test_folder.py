@@ -54,33 +54,30 @@ def test_a_reference_hand_may_have_an_empty_burn_mask_but_no_burn(tmp_path):
 def test_all_problems_are_listed_at_once(tmp_path):
     folder = make_folder(tmp_path / "unit", table="image,depth\na,warm", masks="z")
     save(scene(9), folder / "images/A.jpg")
-    save(scene(9), folder / "images/day 2/d.jpg")
     save(scene(9), folder / "images/e.gif")
     save(outline().T, folder / "hand/b.png")
     (folder / "images/c.png").write_bytes(b"not a picture")
     (tmp_path / "empty/images").mkdir(parents=True)
-    (make_folder(tmp_path / "excel") / "labels.xlsx").touch()
+    (make_folder(tmp_path / "excel") / "labels.xls").touch()
     with pytest.raises(InputError) as refusal:
-        read_dataset([folder, tmp_path / "empty", tmp_path / "gone", tmp_path / "excel", tmp_path])
+        read_dataset([folder, tmp_path / "empty", tmp_path / "gone", tmp_path / "excel"])
     for cause in (
-        "depth 'warm'",
-        "z.png has no photo",
+        "warm = ?",
+        "z.png: there is no photo",
         "share a stem",
-        "day 2 is a subfolder",
         "e.gif is not a JPEG",
         "b.png is 48×64 pixels, but b.png is 64×48",
         "c.png is damaged",
         "holds no photos",
         "gone does not exist",
-        "labels.xlsx is not read",
-        "has no images/ folder. Did you mean",
+        "labels.xls is not read",
     ):
         assert cause in str(refusal.value)
 
 
 def test_a_long_list_of_problems_is_capped(tmp_path):
     table = "image\n" + "\n".join(f"gone{n}" for n in range(50))
-    with pytest.raises(InputError, match=r"and 30 more\.$"):
+    with pytest.raises(InputError, match=r"and 30 more\. `burnfed check`"):
         read_dataset(make_folder(tmp_path, table=table))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from burnfed.shared.data.depths import depth_named
 from burnfed.shared.data.folder import read_dataset
-from burnfed.shared.data.labels import parse_depth
 from burnfed.shared.errors import InputError
 from tests.shared.data.drawing import make_folder
 
@@ -44,22 +44,21 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, form):
     ],
 )
 def test_depth_synonyms_are_understood_whole(depth, texts):
-    assert {parse_depth(text) for text in texts} == {depth}
+    assert {depth_named(text) for text in texts} == {depth}
 
 
 @pytest.mark.parametrize(
     "text", ["deep", "not first", "I-II", "I/II", "I, I", "I-IIa", "I°-II°", "1", "2.0", "burn", "none", "2?"]
 )
-def test_an_unclear_depth_is_refused(text):
-    with pytest.raises(InputError, match="Write one of first, second"):
-        parse_depth(text)
+def test_an_unclear_depth_is_not_guessed(text):
+    assert depth_named(text) is None
 
 
 @pytest.mark.parametrize(
     "table, message",
     [
         ("", "no header with an 'image' column"),
-        ("image,depth\na,0", "line 2: depth '0' is a bare number"),
+        ("image,depth\na,0", "'0' in .*line 2: a bare number could count from 0"),
         ("image,role\na,foot", "line 2: role 'foot'"),
         ("image,distance_cm\na,0.5", "distance_cm '0.5' is not a number from 3"),
         ("image,distance_cm\na,inf", "distance_cm 'inf'"),
@@ -67,7 +66,9 @@ def test_an_unclear_depth_is_refused(text):
         ("image,tbsa\na,2,5", "line 2: more cells than the header"),
         ("image,depth\nz.png,first", "line 2: there is no photo 'z.png'"),
         ("image,depth\n,first", "line 2: the image cell is empty"),
-        ("image,depth\na,first\na.png,third", "line 3: a.png has other labels on line 2"),
+        ("image,depth\na,first\na.png,third", "line 3: a.png has depth third here, but first"),
+        ("image,site\na,north\na.png,south", "line 3: a.png has other labels on line 2"),
+        ("image,part\na,arm", "part 'arm' is not train, validation or test"),
         ("image,depth,Depth\na,first,third", "two columns named 'depth'"),
         ('image,note\na,"open\nb,fine\n', "Close its quote"),
         ('image,depth,note\na,I,"open\nb,II\n', "quote"),
@@ -87,5 +88,5 @@ def test_a_dot_in_a_name_is_not_taken_for_an_extension(tmp_path):
 def test_what_a_table_leaves_unused_is_told(tmp_path, caplog):
     samples = read_dataset(make_folder(tmp_path, "ab", "image,distance_mm,\na,300,note"))
     assert [sample.columns["distance_mm"] for sample in samples] == ["300", ""]
-    for told in ("no row for 1 of the photos", "'distance_mm' is not used", "column 3 has no heading"):
+    for told in ("b.png: has no row", "'distance_mm' is not used", "column 3 has no heading"):
         assert told in caplog.text

@@ -1,0 +1,79 @@
+"""Labels that cannot all be true: of copies of one picture, and of one case."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+from PIL import Image
+
+from burnfed.shared.data import depths
+from burnfed.shared.data.entry import Entry
+from burnfed.shared.data.groups import id_key
+from burnfed.shared.data.outlines import overlap
+from burnfed.shared.data.problems import Problems
+
+# Two people's outlines of one wound overlap far more than this.
+_MIN_OVERLAP = 0.2
+_COMPARED_SIDE_PX = 256
+
+
+def check_copies(entries: Sequence[Entry], copies: Sequence[tuple[str, str]], problems: Problems) -> None:
+    alike: dict[str, dict[object, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    shared = _shared_contents(entries) | {content for pair in copies for content in pair}
+    for entry in entries:
+        if entry.facts and entry.facts.content in shared:
+            labels = (entry.labels.depth, *(entry.masks.digest(task) for task in entry.masks))
+            alike[entry.facts.content][labels].append(entry)
+    pairs = [pair for own in alike.values() for pair in combinations(own.values(), 2)]
+    pairs += [pair for one, other in copies for pair in product(alike[one].values(), alike[other].values())]
+    for first, second in pairs:
+        if difference := _difference(first[0], second[0]):
+            problems.add(
+                second[0].path,
+                f"{first[0].path} and {second[0].path} show the same picture, but {difference}. "
+                "Correct the label, or remove one copy.",
+                *(entry.path for entry in (*first, *second)),
+            )
+
+
+def unify_cases(entries: Sequence[Entry], problems: Problems) -> None:
+    """Give each case one spelling, so that its photos can be gathered by equality."""
+    cases: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if entry.labels.case:
+            cases[id_key(entry.labels.case)].append(entry)
+    for own in cases.values():
+        case = min(entry.labels.case or "" for entry in own)
+        for entry in own:
+            entry.labels = replace(entry.labels, case=case)
+        stated = [entry for entry in own if entry.labels.tbsa is not None]
+        if other := next((entry for entry in stated if entry.labels.tbsa != stated[0].labels.tbsa), None):
+            problems.add(
+                other.sources["tbsa"],
+                f"Case {case!r} has tbsa {stated[0].labels.tbsa} for {stated[0].path} "
+                f"but {other.labels.tbsa} for {other.path}. "
+                "State the whole case's value, or give different cases different ids.",
+                *(entry.path for entry in own),
+            )
+
+
+def _shared_contents(entries: Sequence[Entry]) -> set[str]:
+    counts = Counter(entry.facts.content for entry in entries if entry.facts)
+    return {content for content, count in counts.items() if count > 1}
+
+
+def _difference(first: Entry, second: Entry) -> str | None:
+    one, other = first.labels.depth, second.labels.depth
+    if one and other and not depths.agree(one, other):
+        return f"have depths {one} and {other}"
+    for task in first.masks:
+        if task in second.masks and overlap(_small(first, task), _small(second, task)) < _MIN_OVERLAP:
+            return f"their {task} outlines hardly overlap"
+    return None
+
+
+def _small(entry: Entry, task: str) -> np.ndarray:
+    picture = Image.fromarray(entry.masks[task]).convert("L")
+    return np.asarray(picture.resize((_COMPARED_SIDE_PX,) * 2, Image.Resampling.BOX)) > 0

@@ -1,0 +1,76 @@
+"""What `burnfed check` tells of a data set, and the table that it offers to fill in."""
+
+from collections import Counter
+from typing import Any
+
+from burnfed.shared.data.depths import DEPTHS
+from burnfed.shared.data.folder import Scan
+from burnfed.shared.data.sample import MASK_TASKS
+from burnfed.shared.data.table import format_table
+
+
+def summarise(scan: Scan) -> dict[str, Any]:
+    """Counts are of the photos that no problem touches."""
+    samples = scan.samples
+    sizes = sorted((sample.size for sample in samples), key=lambda size: size[0] * size[1])
+    depths = Counter(sample.depth for sample in samples)
+    return {
+        "photos": len(samples),
+        "groups": len({sample.group for sample in samples}),
+        "with_patient": sum(sample.patient is not None for sample in samples),
+        "outlines": {task: sum(task in sample.masks for sample in samples) for task in MASK_TASKS},
+        "depths": {depth: depths[depth] for depth in DEPTHS if depths[depth]},
+        "reference_hands": sum(sample.role == "hand" for sample in samples),
+        "unlabelled": sum(not (s.masks or s.depth or s.role == "hand") for s in samples),
+        "drafts_unconfirmed": len(scan.drafts),
+        "drafts_confirmed": sum(sample.model_made for sample in samples),
+        "parts": dict(sorted(Counter(sample.part for sample in samples if sample.part).items())),
+        "smallest_and_largest": [{"width": w, "height": h} for h, w in sizes[:1] + sizes[-1:]],
+        "problems": [
+            {"file": str(p.file), "message": p.text, "photos": list(map(str, p.photos))}
+            for p in scan.problems
+        ],
+        "notices": [
+            {"message": text, "files": sorted(map(str, files))}
+            for text, files in sorted(scan.problems.notices.items())
+        ],
+    }
+
+
+def describe(scan: Scan) -> str:
+    summary = summarise(scan)
+    rows = {
+        "Photos": f"{summary['photos']}, of which {summary['unlabelled']} have no label",
+        "Groups": f"{summary['groups']}; {summary['with_patient']} photos have a patient id",
+        "Size": " to ".join(f"{size['width']}×{size['height']}" for size in summary["smallest_and_largest"]),
+        "Outlines": _counts(summary["outlines"]),
+        "Depths": _counts(summary["depths"]),
+        "Reference hands": summary["reference_hands"],
+        "Supplied split": _counts(summary["parts"]),
+        "Drafts": _counts({state: summary[f"drafts_{state}"] for state in ("unconfirmed", "confirmed")}),
+    }
+    lines = [f"{title:<16}{text}" for title, text in rows.items() if text]
+    if notices := scan.problems.notice_lines():
+        lines += ["", "Notices:", *(f"- {line}" for line in notices)]
+    problems = [f"- {problem['message']}" for problem in summary["problems"]]
+    lines += ["", f"Problems ({len(problems)}), whose photos are not counted above:"] if problems else [""]
+    return "\n".join(lines + (problems or ["No problems."]))
+
+
+def labels_template(scan: Scan) -> bytes:
+    """A row for each photo that no problem touches, with what is known of it already."""
+    rows = []
+    for sample in scan.samples:
+        # A group's name is worked out on each reading. Only the id that the user gave is worth keeping.
+        row = {name: text for name, text in sample.columns.items() if name != "group"}
+        inside = sample.path.is_relative_to(sample.folder)
+        image = sample.path.relative_to(sample.folder).as_posix() if inside else sample.name
+        # An assumed role would contradict the labels that the user is about to add.
+        role = "hand" if sample.role == "hand" else ""
+        rows.append(row | {"image": image, "patient": sample.patient or "", "role": role})
+    names = ["image", "depth", "patient", "case", "role", "distance_cm", "tbsa"]
+    return format_table(list(dict.fromkeys([*names, *(name for row in rows for name in row)])), rows)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items() if count)

@@ -1,0 +1,50 @@
+"""Reading label files as text or JSON, whatever their encoding."""
+
+import json
+import unicodedata
+from pathlib import Path
+from typing import Any, TypeVar
+
+import charset_normalizer
+from pydantic import BaseModel, ValidationError
+
+from burnfed.shared.data.problems import unreadable
+from burnfed.shared.errors import InputError
+
+MAX_TEXT_BYTES = 1_000_000_000
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def name_key(name: str) -> str:
+    """Equal for names that Windows or macOS would take for the same."""
+    return unicodedata.normalize("NFC", name).casefold().strip()
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES // 10**9} GB. Split the data.")
+        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    if decoded is None:
+        raise InputError(f"{path} is not a text file. Save it again as UTF-8 text.")
+    return str(decoded)
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Save it again from its tool.") from error
+
+
+def validated(model: type[_Model], value: object) -> _Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"])) or "entry"
+        raise InputError(f"{field}: {first['msg'].lower()}. Save it again from its tool.") from error

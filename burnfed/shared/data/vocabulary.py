@@ -1,0 +1,105 @@
+"""What a label means: by its own name, or by the folder's label map."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from burnfed.shared.data.depths import DEPTHS, depth_named
+from burnfed.shared.data.problems import Problems
+from burnfed.shared.data.sample import MASK_TASKS
+from burnfed.shared.data.text import read_text
+from burnfed.shared.errors import InputError
+
+LABEL_MAP = "label-map.txt"
+IGNORE, BACKGROUND, PATIENT = "ignore", "background", "patient"
+ABSENT = {f"no-{task}": task for task in MASK_TASKS}
+
+_MAX_SHOWN = 30
+_CHOICES = f"{', '.join((*MASK_TASKS, *DEPTHS))}, no-burn or {IGNORE}"
+_MEANINGS = {word.replace("-", " "): word for word in (*MASK_TASKS, *ABSENT, IGNORE, BACKGROUND)}
+_MEANINGS |= dict.fromkeys(("burns", "wound", "burn wound", "burn area"), "burn")
+_MEANINGS |= {"hands": "hand", "palms": "palm", "unlabelled": IGNORE, "unlabeled": IGNORE}
+_LINE = re.compile(r"(.*?\S)\s*(?:=>?|->|[:,;\t])\s*([^=:,;\t]+?)\s*[,;]?(?:\s#.*)?")
+
+
+class Vocabulary:
+    """Unknown labels are gathered, so that one message can show how to map them all."""
+
+    def __init__(self, folder: Path, maps: Mapping[Path, Path], problems: Problems) -> None:
+        self._folder = folder
+        self._maps: dict[Path, dict[str, str]] = {}
+        self._unknown: dict[str, tuple[str, list[Path]]] = {}
+        for scope, file in maps.items():
+            with problems.noting(file, skippable=False):
+                self._maps[scope] = _read_map(file)
+
+    def known(self, label: str, file: Path) -> str | None:
+        """The nearest map above `file` decides, and then the label's own name."""
+        for scope in file.parents if self._maps else ():
+            if meaning := self._maps.get(scope, {}).get(_key(label)):
+                return meaning
+        return _built_in(label)
+
+    def meaning(self, label: str, file: Path, photo: Path) -> str:
+        meaning = self.known(label, file)
+        if meaning is None or meaning == PATIENT:
+            self.note_unknown(label, str(file), photo)
+            return IGNORE
+        return meaning
+
+    def maps_mask_values(self, file: Path) -> bool:
+        return any(key.startswith("mask ") for scope in file.parents for key in self._maps.get(scope, ()))
+
+    def note_unknown(self, label: str, where: str, photo: Path) -> None:
+        self._unknown.setdefault(label.strip(), (where, []))[1].append(photo)
+
+    def report(self, problems: Problems) -> None:
+        if not self._unknown:
+            return
+        labels = sorted(self._unknown)[:_MAX_SHOWN]
+        folder = self._folder
+        lines = [f"{folder} has labels that are neither a task nor a depth:"]
+        for label in labels:
+            bare = ": a bare number could count from 0 or from 1" if _key(label).isdigit() else ""
+            lines.append(f"    {label!r} in {self._unknown[label][0]}{bare}")
+        if more := len(self._unknown) - len(labels):
+            lines.append(f"    and {more} more")
+        lines += [
+            f"  Say what they mean in {folder / LABEL_MAP}",
+            f"  (or, beside a read-only folder, in {folder}.{LABEL_MAP}):",
+            *(f"    {label} = ?" for label in labels),
+            f"  In place of each ?, write one of {_CHOICES}. A folder's name may also be a {PATIENT}.",
+        ]
+        photos = {photo for _, photos in self._unknown.values() for photo in photos}
+        problems.add(folder, "\n".join(lines), *sorted(photos))
+
+
+@lru_cache(4096)
+def _key(label: str) -> str:
+    plain = unicodedata.normalize("NFKC", label).casefold().strip().strip("\"'“”\u2018\u2019")
+    plain = re.sub(r"^(\d+)[.,]0+$", r"\1", plain)
+    return re.sub(r"(?<=\S)-|[\s_]", " ", plain).strip()
+
+
+@lru_cache(4096)
+def _built_in(label: str) -> str | None:
+    return _MEANINGS.get(" ".join(_key(label).split())) or depth_named(label)
+
+
+def _read_map(file: Path) -> dict[str, str]:
+    meanings: dict[str, str] = {}
+    for number, line in enumerate(read_text(file).splitlines(), 1):
+        if not (line := line.strip()) or line.startswith("#"):
+            continue
+        where = f"{file}, line {number}"
+        if not (match := _LINE.fullmatch(line)):
+            raise InputError(f"{where}: {line[:60]!r} maps no label. Write it like: blister = second")
+        label, written = _key(match[1]), _key(match[2])
+        meaning = PATIENT if written == PATIENT else _built_in(written)
+        if meaning is None:
+            raise InputError(f"{where}: {match[2]!r} is not known. Write one of {_CHOICES}.")
+        if meanings.setdefault(label, meaning) != meaning:
+            raise InputError(f"{where}: {match[1]!r} already means {meanings[label]}. Keep one line.")
+    return meanings

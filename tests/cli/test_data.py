@@ -1,0 +1,63 @@
+import csv
+import json
+
+import numpy as np
+from PIL import Image
+from typer.testing import CliRunner
+
+from burnfed.cli.data import app
+from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.errors import InputError
+from tests.shared.data.drawing import labelme, make_folder, outline, photos, save, shape
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)))
+
+
+def test_check_summarises_and_lists_every_problem(tmp_path):
+    table = "image,depth\na,II\n" + "".join(f"gone{n},I\n" for n in range(30))
+    folder = make_folder(tmp_path, "abc", table, masks="a")
+    labelme(folder / "images/b.json", shape(), flags={"model-made": True})
+    (folder / "images/c.png").write_bytes(b"")
+    result = run("check", folder, "--json")
+    assert isinstance(result.exception, InputError)
+    summary = json.loads(result.stdout)
+    assert [summary[name] for name in ("photos", "unlabelled", "drafts_unconfirmed")] == [2, 1, 1]
+    assert (summary["depths"], summary["outlines"]["burn"], len(summary["problems"])) == (
+        {"second": 1},
+        1,
+        31,
+    )
+    assert all(problem["message"] in run("check", folder).stdout for problem in summary["problems"])
+
+
+def test_the_table_to_fill_in_changes_nothing_until_filled_and_overwrites_nothing(tmp_path):
+    photos(tmp_path, "p1/a.png", "p2/a.png")
+    table = tmp_path / "labels.csv"
+    assert run("check", tmp_path, "--labels", table).exit_code == 0
+    assert [(s.group, s.depth) for s in read_dataset(tmp_path)] == [("p1", None), ("p2", None)]
+    table.write_bytes(table.read_bytes().replace(b"p2/a.png,", b"p2/a.png,III"))
+    assert "already exists" in str(run("check", tmp_path, "--labels", table).exception)
+    assert [s.depth for s in read_dataset(tmp_path)] == [None, "third"]
+
+
+def test_the_contact_sheet_draws_outlines_keeps_text_as_text_and_is_not_read_as_data(tmp_path):
+    make_folder(tmp_path, "a", "image,patient\na,<script>")
+    save(np.zeros((48, 64, 3), np.uint8), tmp_path / "images/a.png")
+    save(outline(), tmp_path / "masks/a.png")
+    assert run("check", tmp_path, "--sheet", tmp_path / "images/sheet").exit_code == 0
+    assert "patient &lt;script&gt;" in (tmp_path / "images/sheet/index.html").read_text()
+    green = np.asarray(Image.open(tmp_path / "images/sheet/.tiles/1.jpg"))[..., 1]
+    assert green[5, 20] > 150 > green[17, 20] > green[40, 50]
+    assert len(read_dataset(tmp_path)) == 1
+
+
+def test_split_can_skip_bad_files_and_records_them(tmp_path):
+    folder = make_folder(tmp_path / "unit")
+    (folder / "images/b.png").write_bytes(b"")
+    words = ("split", folder, "--sites", 2, "--out", tmp_path / "out")
+    assert isinstance(run(*words).exception, InputError)
+    assert run(*words, "--skip-bad").exit_code == 0
+    (row,) = csv.DictReader((tmp_path / "out/skipped.csv").read_text("utf-8-sig").splitlines())
+    assert (row["file"], "damaged" in row["cause"]) == (str(folder / "images/b.png"), True)
