@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from burnfed.shared.data.conflicts import check_copies, unify_cases
@@ -32,8 +32,8 @@ class Skipped:
 class Scan:
     samples: list[Sample]  # the photos that no problem touches
     skipped: list[Skipped]
-    problems: Problems
-    drafts: list[Path]  # photos with a draft that nobody has confirmed
+    problems: Problems = field(default_factory=Problems)
+    drafts: list[Path] = field(default_factory=list)  # photos with a draft that nobody has confirmed
 
 
 def read_dataset(path_or_paths: Folders, skip_bad: bool = False) -> list[Sample]:
