@@ -96,11 +96,13 @@ def _rows(text: str, separator: str, header_at: int, path: Path, unit: str, prob
     return rows
 
 
-def format_table(names: Sequence[str], rows: Iterable[Mapping[str, str]]) -> bytes:
+def format_table(names: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     for cells in (names, *([row.get(name, "") for name in names] for row in rows)):
-        writer.writerow("'" + cell if _FORMULA.match(cell) else cell for cell in cells)
+        writer.writerow(
+            "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
+        )
     return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to see UTF-8.
 
 
