@@ -30,7 +30,7 @@ def subgroup_section(basis: Basis) -> Section:
     ]
     if basis.scores.get("tbsa", {}).get("by_size"):
         tables += [_size_table(basis, column, groups) for column, groups in columns.items()]
-    figures = []
+    figures: list[Figure] = []
     for key, measure in _plotted(basis) if columns else ():
         overall = estimate(basis.scores, key, measure)
         rows: list[tuple[str, Estimate | None]] = [(f"All ({overall.n:,})", overall)]

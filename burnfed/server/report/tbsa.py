@@ -1,6 +1,7 @@
 """How close the %TBSA comes to each case's true value."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,7 @@ from burnfed.shared.scoring.cases import Case
 from burnfed.shared.scoring.counts import TBSA_KEYS
 
 _LIMIT_SDS = 1.96
-_DOTS = {"color": COLOURS[0], "alpha": 0.75, "markeredgewidth": 0}
+_DOTS: dict[str, Any] = {"color": COLOURS[0], "alpha": 0.75, "markeredgewidth": 0}
 
 
 def tbsa_section(basis: Basis) -> Section:

@@ -111,7 +111,8 @@ def _outline_entries(outcome: Outcome, task: OutlineTask) -> _Entries:
 def _class_entries(outcome: Outcome, classifier: str, classes: int) -> _Entries:
     true, probabilities = outcome.depth, outcome.probabilities[classifier]
     assert true is not None
-    yield f"{classifier}.confusion", (true, classes if probabilities is None else probabilities.argmax()), 1
+    answer = classes if probabilities is None else int(probabilities.argmax())
+    yield f"{classifier}.confusion", (true, answer), 1
     # Even bins of log odds keep confident answers apart, where even bins of probability would tie them.
     chance = np.zeros(classes) if probabilities is None else probabilities.astype(np.float64)
     chance = chance.clip(1e-9, 1 - 1e-9)
