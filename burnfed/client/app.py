@@ -7,7 +7,7 @@ from flwr.clientapp import ClientApp
 
 from burnfed.client.exit import Exit
 from burnfed.client.home import Home
-from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY
+from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY, payload_in
 
 app = ClientApp()
 
@@ -17,10 +17,8 @@ _warm_exits: dict[Path, Exit] = {}
 @app.query()
 def answer(message: Message, context: Context) -> Message:
     home = Path(str(context.node_config["home"]))
-    record = message.content.config_records.get(RECORD_KEY, ConfigRecord())
-    payload = record.get(PAYLOAD_KEY)
     way_out = _warm_exits.setdefault(home, Exit(Home(home)))
-    reply = way_out.reply_to(payload if isinstance(payload, bytes) else b"")
+    reply = way_out.reply_to(payload_in(message.content))
     return Message(RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: reply})}), reply_to=message)
 
 

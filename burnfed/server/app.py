@@ -9,7 +9,7 @@ from flwr.app import ConfigRecord, Context, Message, MessageType, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
 from burnfed.server.link import Link
-from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY
+from burnfed.shared.protocol.wire import PAYLOAD_KEY, RECORD_KEY, payload_in
 
 Names = Callable[[], Mapping[int, str]]
 """Gives the federation's members now: each site's name by its Flower node id."""
@@ -76,9 +76,7 @@ class GridLink:
         senders = dict(zip(self._grid.push_messages(messages), sites.values(), strict=True))
         for reply in _replies(self._grid, senders, deadline_s):
             if reply.has_content():
-                payload = reply.content.config_records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
-                sender = senders[reply.metadata.reply_to_message_id]
-                yield sender, payload if isinstance(payload, bytes) else b""
+                yield senders[reply.metadata.reply_to_message_id], payload_in(reply.content)
 
 
 def _replies(grid: Grid, message_ids: Iterable[str], deadline_s: float) -> Iterator[Message]:

@@ -23,6 +23,7 @@ from burnfed.shared.protocol.wire import (
     chunks_of,
     head_of,
     joined,
+    payload_in,
 )
 
 
@@ -58,7 +59,11 @@ class Fleet:
         if not response.messages_list or not response.message_object_trees:
             return None
         message, tree = message_from_proto(response.messages_list[0]), response.message_object_trees[0]
-        if len(tree.children) > MAX_CHUNKS or not (head := _payload(message)):
+        if (
+            len(tree.children) > MAX_CHUNKS
+            or not message.has_content()
+            or not (head := payload_in(message.content))
+        ):
             return _carrying(message, b"")
         chunks = []
         for child in tree.children:
@@ -72,7 +77,7 @@ class Fleet:
 
     def send(self, reply: Message) -> None:
         """A reply that is no longer wanted is dropped."""
-        payload = _payload(reply)
+        payload = payload_in(reply.content)
         chunk_ids = [chunk_id(chunk) for chunk in chunks_of(payload)]
         opening = message_to_proto(_carrying(reply, head_of(payload)))
         opening.metadata.message_id = secrets.token_hex(32)
@@ -105,12 +110,6 @@ class Fleet:
 
 def is_unauthorised(error: Exception) -> bool:
     return isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401
-
-
-def _payload(message: Message) -> bytes:
-    records = message.content.config_records if message.has_content() else {}
-    payload = records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
-    return payload if isinstance(payload, bytes) else b""
 
 
 def _carrying(message: Message, payload: bytes) -> Message:

@@ -22,6 +22,7 @@ from burnfed.shared.protocol.wire import (
     chunks_of,
     head_of,
     joined,
+    payload_in,
 )
 
 Result = TypeVar("Result")
@@ -119,9 +120,9 @@ class ChannelGrid(PollingGrid):
         messages = list(messages)
         alike: dict[int, list[Message]] = defaultdict(list)
         for message in messages:
-            alike[id(_payload(message))].append(message)
+            alike[id(payload_in(message.content))].append(message)
         for group in alike.values():
-            if len(payload := _payload(group[0])) > MAX_MESSAGE_BYTES:
+            if len(payload := payload_in(group[0].content)) > MAX_MESSAGE_BYTES:
                 raise BurnfedError(
                     f"A request of {len(payload):,} bytes is too large. Choose a smaller model."
                 )
@@ -146,9 +147,3 @@ class ChannelGrid(PollingGrid):
             return [Message(Error(ErrorCode.NODE_UNAVAILABLE), reply_to=request)]
         record = ConfigRecord({PAYLOAD_KEY: joined(pieces[0], pieces[1:])})
         return [Message(RecordDict({RECORD_KEY: record}), reply_to=request)]
-
-
-def _payload(message: Message) -> bytes:
-    payload = message.content.config_records[RECORD_KEY][PAYLOAD_KEY]
-    assert isinstance(payload, bytes)
-    return payload

@@ -7,6 +7,7 @@ import socket
 from contextlib import AbstractContextManager, nullcontext
 
 import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
 
 from burnfed.server.deployment.desk import Desk
 from burnfed.server.deployment.folder import Coordinator, CoordinatorSettings
@@ -31,7 +32,8 @@ def serve(coordinator: Coordinator, settings: CoordinatorSettings, grace_s: floa
             coordinator.save_settings(settings)
         # Flower logs every message, and at times what a site sent.
         logging.getLogger("flwr").setLevel(logging.CRITICAL)
-        asyncio.run(_run(coordinator, listener, grace_s))
+        with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+            runner.run(_run(coordinator, listener, grace_s))
 
 
 class _Server(uvicorn.Server):

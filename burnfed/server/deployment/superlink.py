@@ -17,7 +17,7 @@ from flwr.supercore.constant import FLWR_IN_MEMORY_DB_NAME, NOOP_FEDERATION_ID, 
 from flwr.supercore.object_store import ObjectStoreFactory
 from flwr.superlink.federation import NoOpFederationManager
 
-from burnfed.shared.protocol.wire import HEARTBEAT_S, PAYLOAD_KEY, RECORD_KEY, chunk_id
+from burnfed.shared.protocol.wire import HEARTBEAT_S, PAYLOAD_KEY, RECORD_KEY, chunk_id, payload_in
 
 GRACE_S = 30
 """How long a round waits for a site that has gone quiet. One that is back by then changes no result."""
@@ -138,10 +138,8 @@ class SuperLink:
             node.upload and node.answered and (reply := self.state.message_res_store.get(node.upload.id))
         ):
             return []
-        records = reply.content.config_records if reply.has_content() else {}
-        head = records.get(RECORD_KEY, ConfigRecord()).get(PAYLOAD_KEY)
         chunks = [self.state.object_store.get(chunk) or b"" for chunk in node.upload.chunk_ids]
-        return [head if isinstance(head, bytes) else b"", *chunks]
+        return [payload_in(reply.content) if reply.has_content() else b"", *chunks]
 
 
 def _endless_run(state: InMemoryLinkState) -> int:

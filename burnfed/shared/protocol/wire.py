@@ -5,8 +5,9 @@ in chunks, which are objects in Flower's store, so no call is ever large.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
+from typing import Any
 
 VERSION = version("burnfed")
 MAX_MESSAGE_BYTES = 2**30
@@ -23,6 +24,12 @@ POLL_S = 20
 """How long the coordinator holds an idle site's call: less than proxies allow."""
 HEARTBEAT_S = 5
 """How often a site at work says so."""
+
+
+def payload_in(content: Mapping[str, Any]) -> bytes:
+    """Of a Flower RecordDict, or empty. Its `config_records` is a reference cycle, and hoards payloads."""
+    payload = content.get(RECORD_KEY, {}).get(PAYLOAD_KEY)
+    return payload if isinstance(payload, bytes) else b""
 
 
 def head_of(payload: bytes) -> bytes:
