@@ -4,9 +4,11 @@ import math
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from burnfed.client.holdings import Holdings
-from burnfed.shared.bundle.calibration import EMBEDDING_LENGTH, direction, doubt, tempered, unsure_share
+from burnfed.shared.bundle.calibration import doubt, tempered, unsure_share
+from burnfed.shared.bundle.likeness import describe, spread, strangeness
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.hardware import on_every_core
@@ -24,41 +26,44 @@ from burnfed.shared.terms import Values
 _MAX_LOG_RATIO = math.log(10)
 
 
-def answer_calibration(holdings: Holdings, model: Model, question: CalibrationQuestion) -> Values:
+def answer_calibration(holdings: Holdings, model: Model, question: CalibrationQuestion) -> Values | None:
+    """None where the site has no photo of the task."""
     layout = question.layout()
-    values = {name: np.zeros(field.shape) for name, field in layout.items()}
 
-    def total(name: str, shares: object) -> np.ndarray:
-        return layout[name].snap(np.asarray(shares)).sum(0)
+    def total(name: str, shares: ArrayLike) -> np.ndarray:
+        return layout[name].snap(np.reshape(shares, (-1, *layout[name].shape))).sum(0)
 
-    for row, task in enumerate(question.tasks):
-        directions = _directions(holdings, task, question.encoder)
-        if not isinstance(question, ValidationErrors):
-            values["totals"][row] = total("totals", directions)
-            continue
-        # Each photo is compared with the others, as a new one will be.
-        others = question.totals[row] - directions
-        cosines = (directions * others).sum(1) / np.linalg.norm(others, axis=1).clip(1e-3)
-        errors = _errors_by_patient(holdings, model, task)
-        values["photos"][row], values["patients"][row] = len(cosines), len(errors)
-        values["cosines"][row] = total("cosines", cosines)
-        values["squared_cosines"][row] = total("squared_cosines", cosines**2)
-        if task == "depth":
-            values["depth_losses"] += total("depth_losses", errors)
-        else:
-            values["squared_area_errors"][row] = total("squared_area_errors", errors)
-    return values
+    descriptors = _descriptors(holdings, question.task, question.encoder)
+    if not len(descriptors):
+        return None
+    if not isinstance(question, ValidationErrors):
+        return {
+            "photos": len(descriptors),
+            "total": total("total", descriptors),
+            "squares": total("squares", descriptors**2),
+        }
+    # Each photo is compared with the others, as a new one will be.
+    others = spread(question.photos - 1, question.total - descriptors, question.squares - descriptors**2)
+    strange = strangeness(descriptors, *others)
+    errors = _errors_by_patient(holdings, model, question.task)
+    return {
+        "photos": len(descriptors),
+        "strangeness": total("strangeness", strange),
+        "squared_strangeness": total("squared_strangeness", strange**2),
+        "patients": len(errors),
+        "errors": total("errors", errors),
+    }
 
 
-def _directions(holdings: Holdings, task: NetworkTask, encoder: EncoderSettings) -> np.ndarray:
+def _descriptors(holdings: Holdings, task: NetworkTask, encoder: EncoderSettings) -> np.ndarray:
     """A photo with an empty mask shows something other than the task's subject."""
     samples = [
         sample
         for sample in [*holdings.labelled(task, "train"), *holdings.labelled(task, "validation")]
         if task == "depth" or holdings.photo(sample).mask(task, 224, 224).any()
     ]
-    rows = on_every_core(lambda sample: direction(holdings.photo(sample), encoder), samples)
-    return np.array(list(rows)).reshape(-1, EMBEDDING_LENGTH)
+    rows = on_every_core(lambda sample: describe(holdings.photo(sample), encoder), samples)
+    return np.array(list(rows))
 
 
 def _errors_by_patient(holdings: Holdings, model: Model, task: NetworkTask) -> list[np.ndarray]:

@@ -87,6 +87,9 @@ class Page:
 
     def _estimate(self, values: Values) -> Values:
         ui, review = self.ui, self._review(values)
+        if review.form == review.visit.confirmed:  # The last keystroke arrived after the confirmation.
+            return {self.visit: review.visit}
+        review.visit.confirmed = None
         return {
             self.visit: review.visit,
             ui.result: fragment("result", review.outcome),
@@ -96,6 +99,7 @@ class Page:
         }
 
     def _redraw(self, values: Values, only: Slot | None = None) -> Values:
+        values[self.visit].confirmed = None
         review, changes = self._review(values), self._estimate(values)
         scale = review.viewing.scale
         for place, slot in self._slots():
@@ -155,7 +159,9 @@ class Page:
         except InputError as error:
             plan = str(error)
         seen = [each for upload in review.visit.uploads(review.viewing) for each in review.sightings(upload)]
-        return {
+        shown = self._estimate(values)
+        review.visit.confirmed = review.form
+        return shown | {
             ui.summary: fragment("summary", review, plan, seen, datetime.now().astimezone()),
             ui.print: gr.Button(interactive=True),
             ui.save: gr.Button(interactive=review.assessment is not None),
@@ -163,7 +169,7 @@ class Page:
 
     def _save(self, values: Values) -> Values:
         review = self._review(values)
-        if self.data is None or review.assessment is None:
+        if self.data is None or review.assessment is None or review.form != review.visit.confirmed:
             return self._estimate(values)
         uploads = review.visit.uploads(review.viewing)
         depths = [wound.depth for wound in review.assessment.wounds] + [None]

@@ -39,6 +39,10 @@ class Address:
             return ipaddress.ip_address(self.host).is_loopback
         return self.host == "localhost"
 
+    @property
+    def url_host(self) -> str:
+        return f"[{self.host}]" if ":" in self.host else self.host
+
     def admits(self, _user: str, password: str) -> bool:
         return hmac.compare_digest(password.encode(), (self.password or "").encode())
 
@@ -59,6 +63,8 @@ def serve(model_folders: Sequence[Path], address: Address, data: Path | None, ch
 
 def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, childhood: Childhood) -> None:
     import gradio as gr
+    from starlette.middleware import Middleware
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     from burnfed.client.bedside.layout import asset
     from burnfed.client.bedside.page import Page
@@ -68,15 +74,19 @@ def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, 
     if len(set(names)) < len(names):
         names = list(map(str, model_folders))
     page = Page(dict(zip(names, map(load_model, model_folders), strict=True)), data, childhood)
+    # With no password, a website could otherwise reach the page by pointing its own name at this machine.
+    # Starlette compares a host up to its first colon, which for IPv6 leaves the bracket.
+    names_admitted = ["*"] if address.password else ["localhost", address.url_host.split(":")[0]]
     try:
         _, url, _ = page.blocks.launch(
-            server_name=f"[{address.host}]" if ":" in address.host else address.host,
+            server_name=address.url_host,
             server_port=address.port,
             auth=address.admits if address.password else None,
             auth_message="Enter your name, and this unit's password.",
             ssl_certfile=str(address.certificate) if address.certificate else None,
             ssl_keyfile=str(address.certificate) if address.certificate else None,
             ssl_verify=False,  # It concerns only Gradio's call to itself as it starts.
+            app_kwargs={"middleware": [Middleware(TrustedHostMiddleware, names_admitted)]},
             share=False,
             run_history=False,
             enable_monitoring=False,

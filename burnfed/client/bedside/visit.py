@@ -107,6 +107,8 @@ class Visit:
     burns: dict[int, Upload] = field(default_factory=dict)
     """By their place on the page, which a photo keeps when another is removed."""
     hand: Upload | None = None
+    confirmed: dict[str, object] | None = None
+    """The form as the clinician confirmed it."""
 
     def take(self, paths: list[Path], is_hand: bool) -> None:
         """Read the uploaded files, and delete them."""

@@ -18,7 +18,7 @@ File = str | PathLike[str]
 
 def load_model(path: File) -> "Assessor":
     """Open a model folder, or the model of a run folder."""
-    return Assessor(load_bundle(Path(path)))
+    return Assessor(load_bundle(Path(path)), Path(path).resolve())
 
 
 class Assessor(Model):

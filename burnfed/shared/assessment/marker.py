@@ -1,7 +1,6 @@
 """The printable ArUco marker: drawing it, finding it, and the plane that it lies in."""
 
 import io
-from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -17,11 +16,14 @@ UNIT_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
 
 _DICTIONARY = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_4X4_50)
 _LEAST_SIDE_PX = 30
+_LEAST_CONTRAST = 20
+_MOST_BEND = 0.01
+"""The SD of a side about its line, as a share of its length."""
 _PAGE_CM, _PAGE_PX_PER_CM = (21, 29.7), 240
 
 
-def marker_picture(cell_px: int, number: int = 0) -> np.ndarray:
-    black_square = cv2.aruco.generateImageMarker(_DICTIONARY, number, CELLS * cell_px)
+def marker_picture(cell_px: int) -> np.ndarray:
+    black_square = cv2.aruco.generateImageMarker(_DICTIONARY, 0, CELLS * cell_px)
     return np.pad(black_square, cell_px, constant_values=255)
 
 
@@ -48,7 +50,7 @@ def marker_page(side_cm: float) -> bytes:
 def find_marker(pixels: np.ndarray) -> np.ndarray:
     """The black square's corners (4 × 2), clockwise from its top left."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    found, numbers, _ = cv2.aruco.ArucoDetector(_DICTIONARY).detectMarkers(grey)
+    found, _, _ = cv2.aruco.ArucoDetector(_DICTIONARY).detectMarkers(grey)
     if len(found) != 1:
         raise InputError(
             f"{len(found) or 'No'} markers were found. Show exactly one, whole, sharp and free of glare."
@@ -56,7 +58,8 @@ def find_marker(pixels: np.ndarray) -> np.ndarray:
     corners = found[0].reshape(4, 2)
     if side_px(corners) < _LEAST_SIDE_PX:
         raise InputError("The marker is too small in the photo to measure. Move closer, or print it larger.")
-    return _sharpened(grey, corners, int(numbers.flat[0]))
+    levels = grey.astype(np.float32)
+    return _sharpened(levels, _sharpened(levels, corners))
 
 
 def side_px(corners: np.ndarray) -> float:
@@ -84,19 +87,25 @@ def marker_plane(corners: np.ndarray, side_cm: float, camera: np.ndarray, trust_
     return Plane(np.linalg.inv(to_px), eye[:2], abs(float(eye[2])))
 
 
-def _sharpened(grey: np.ndarray, corners: np.ndarray, number: int) -> np.ndarray:
-    """Align the whole pattern. Four corners, each half a pixel off, would tip the plane by degrees."""
-    cell_px = 2 * max(4, round(side_px(corners) / CELLS / 2))
-    pattern = marker_picture(cell_px, number)[cell_px // 2 : -cell_px // 2, cell_px // 2 : -cell_px // 2]
-    own = UNIT_SQUARE * CELLS * cell_px + (len(pattern) - 1) / 2
-    left, top, width, height = cv2.boundingRect(card_corners(corners).clip(0).astype(np.float32))
-    near, origin = grey[top : top + height, left : left + width], np.array([left, top])
-    warp = _homography(own, corners - origin).astype(np.float32)
-    until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-6)
-    with suppress(cv2.error):
-        _, warp = cv2.findTransformECC(pattern, near, warp, cv2.MOTION_HOMOGRAPHY, until, None, 3)
-        return _through(warp, own) + origin
-    raise InputError("The marker is blurred, bent or partly hidden. Take the photo again.")
+def _sharpened(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Fit a line to each whole side. Four corners, each half a pixel off, would tip the plane by degrees."""
+    along, across = np.linspace(-0.42, 0.42, 120), np.linspace(-0.55, 0.55, 45) / CELLS
+    to_px, lines = _homography(UNIT_SQUARE, corners), []
+    for outward in np.array([[0, -1], [1, 0], [0, 1], [-1, 0]]):
+        side = np.outer(along, outward[::-1])
+        band = _through(to_px, (side[:, None] + np.outer(0.5 + across, outward)).reshape(-1, 2))
+        where = band.reshape(len(along), len(across), 2).astype(np.float32)
+        rise = np.diff(cv2.remap(grey, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+        # The edge lies at the centroid of the rise from black to white, however blurred that is.
+        weights = rise.clip(0) ** 2
+        offsets = weights @ (across[1:] + across[:-1]) / 2 / weights.sum(1).clip(1e-6)
+        straight = np.polyval(np.polyfit(along, offsets, 1), along)
+        if np.std(offsets - straight) > _MOST_BEND or rise.sum(1).min() < _LEAST_CONTRAST:
+            raise InputError("The marker is bent, partly hidden or in glare. Lay it flat, and try again.")
+        ends = (side + np.outer(0.5 + straight, outward))[[0, -1]]
+        lines.append(np.cross(*np.column_stack([ends, [1, 1]])))
+    meetings = np.cross(np.roll(lines, 1, axis=0), lines)
+    return _through(to_px, meetings[:, :2] / meetings[:, 2:])
 
 
 def _homography(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from burnfed.shared.assessment.sighting import Sighting, about
 from burnfed.shared.assessment.totals import with_totals
 from burnfed.shared.bundle.contents import Card
 from burnfed.shared.clinical.regions import LIMBS
+from burnfed.shared.clinical.wording import DEPTH_NAMES
 from burnfed.shared.errors import InputError
 from burnfed.shared.study.classes import class_names
 
@@ -42,7 +43,7 @@ def measure(
         wounds[index] = replace(wounds[index], tbsa=reading.percent, interval=interval)
         assumptions += reading.assumptions
         warnings += reading.warnings
-    depths = [name for name in class_names(card.classes) if any(wound.depth == name for wound in wounds)]
+    depths = [name for name in DEPTH_NAMES if any(wound.depth == name for wound in wounds)]
     found = Assessment(
         tuple(wounds),
         depths[-1] if depths else None,
@@ -56,14 +57,14 @@ def measure(
     )
 
 
-def likeliest_depth(card: Card, burn: Sighting) -> str | None:
+def _likeliest_depth(card: Card, burn: Sighting) -> str | None:
     if burn.probabilities is None or (burn.outline is not None and not burn.share):
         return None
     return class_names(card.classes)[burn.probabilities.argmax()]
 
 
 def _wound(card: Card, burn: Sighting, placing: Placing) -> Wound:
-    depth, probabilities = burn.stated_depth or likeliest_depth(card, burn), None
+    depth, probabilities = burn.stated_depth or _likeliest_depth(card, burn), None
     if depth and not burn.stated_depth and burn.probabilities is not None and card.calibration.depth:
         calibrated = card.calibration.depth.apply(burn.probabilities).tolist()
         probabilities = dict(zip(class_names(card.classes), calibrated, strict=True))

@@ -52,14 +52,18 @@ def by_hand(
         assert distance_cm and hand_cm
         distance_sd = errors.DISTANCE_SD_CM * math.hypot(1 / distance_cm, 1 / hand_cm)
         assumptions.append(f"The distances are as given, each with an SD of {errors.DISTANCE_SD_CM} cm.")
-    if not conditions.hand_in_photo:
+    beside_sd = errors.HAND_BESIDE_SD if conditions.hand_in_photo else 0
+    if conditions.hand_in_photo:
+        assumptions.append(f"A hand beside a burn is harder to outline, which adds an SD of {beside_sd:.0%}.")
+    else:
         assumptions.append(_zoom_assumption(burn, hand))
     with about(hand.sample):
         warnings = _doubts_about(hand, hand_cm)
     with about(burn.sample):
         percent = percent_tbsa([_view(burn, distance_cm)], _view(hand, hand_cm), rule)
     error = math.hypot(
-        errors.assumed(errors.HAND_SIZE_SD, 2 * distance_sd), errors.outline_error(calibration, hand)
+        errors.assumed(errors.HAND_SIZE_SD, 2 * distance_sd, beside_sd),
+        errors.outline_error(calibration, hand),
     )
     plane = _plane_by_hand(burn, percent, distance_cm, conditions)
     return Reading(percent, error, plane, assumptions, warnings)

@@ -80,32 +80,43 @@ def see_burn(model: Model, path: Path, with_marker: bool = False) -> Sighting:
 def see_hand(model: Model, path: Path, rule: OutlineTask) -> Sighting:
     sample = read_photo(path)
     pixels = _decoded(sample, WORKING_PX)
-    return _hand_within(model, sample, pixels, np.s_[:, :], rule)
+    prediction = _predict(model, sample, pixels)
+    outline = prediction.outline(rule, pixels.shape[:2])
+    _require_familiar(prediction, rule)
+    return Sighting(rule, sample, pixels, outline, unsure_share(prediction.margins(rule)))
 
 
 def see_hand_beside(model: Model, burn: Sighting, rule: OutlineTask) -> Sighting:
     """Find the hand in a burn's photo, then look at it closely, as the training photos of hands do."""
-    window = np.s_[:, :]
+    window, outline = np.s_[:, :], np.zeros(burn.pixels.shape[:2], bool)
+    no_hand = Sighting(rule, burn.sample, burn.pixels, outline)
     finder: OutlineTask = "hand" if "hand" in model.tasks else rule
     for _ in range(2):
-        rough = np.zeros(burn.pixels.shape[:2], np.uint8)
-        prediction = _predict(model, burn.sample, burn.pixels[window])
-        rough[window] = prediction.outline(finder, rough[window].shape)
+        rough = np.zeros(outline.shape, np.uint8)
+        rough[window] = _predict(model, burn.sample, burn.pixels[window]).outline(finder, rough[window].shape)
         patches = cv2.connectedComponentsWithStats(rough)[2][1:]
         if not len(patches):
-            return Sighting(rule, burn.sample, burn.pixels, rough > 0)
+            return no_hand
         left, top, width, height, _ = patches[patches[:, cv2.CC_STAT_AREA].argmax()].tolist()
         margin = round(max(width, height) * (_HAND_MARGIN if finder == "hand" else 1))
         window = np.s_[
             max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin
         ]
-    return _hand_within(model, burn.sample, burn.pixels, window, rule)
+    close_up, known = _predict(model, burn.sample, burn.pixels[window]), model.card.calibration.likeness
+    # A hand among burns and bedding is unlike any training photo. Still, it must be more hand than burn.
+    if rule in known and "burn" in known:
+        as_hand, as_burn = (known[task].strangeness_of(close_up.photo)[0] for task in (rule, "burn"))
+        if as_hand > as_burn:
+            return no_hand
+    outline[window] = close_up.outline(rule, outline[window].shape)
+    unsure = unsure_share(close_up.margins(rule)) * outline[window].size / outline.size
+    return Sighting(rule, burn.sample, burn.pixels, outline, unsure)
 
 
 def is_familiar(prediction: Prediction, task: NetworkTask) -> bool:
     """True too where the model has no record of its training photos. An assessment warns of that."""
     likeness = prediction.model.card.calibration.likeness.get(task)
-    return likeness is None or likeness.cosine(prediction.photo) >= likeness.lowest_cosine
+    return likeness is None or likeness.admits(prediction.photo)
 
 
 @contextmanager
@@ -115,17 +126,6 @@ def about(sample: Sample) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{sample.path.name}: {error}") from error
-
-
-def _hand_within(
-    model: Model, sample: Sample, pixels: np.ndarray, window: tuple[slice, slice], rule: OutlineTask
-) -> Sighting:
-    prediction = _predict(model, sample, pixels[window])
-    outline = np.zeros(pixels.shape[:2], bool)
-    outline[window] = prediction.outline(rule, outline[window].shape)
-    _require_familiar(prediction, rule)
-    unsure = unsure_share(prediction.margins(rule)) * outline[window].size / outline.size
-    return Sighting(rule, sample, pixels, outline, unsure)
 
 
 def _require_familiar(prediction: Prediction, task: NetworkTask) -> None:

@@ -74,7 +74,7 @@ def _sum(likely: Sequence[Wound], sure: Sequence[Wound], possible: Sequence[Woun
 
 def _first_degree_chances(wound: Wound) -> Interval:
     """From 0 to 1 where nothing that was validated or stated says how likely first degree is."""
-    if wound.depth_stated and wound.depth != "heals":
+    if wound.depth_stated:
         return Interval(wound.depth == "first", wound.depth == "first")
     chance = (wound.probabilities or {}).get("first")
     return Interval(0, 1) if chance is None else Interval(chance, chance)

@@ -1,39 +1,15 @@
 """How far a model may be trusted: what its photos were like, and how it erred on validation patients."""
 
-from dataclasses import replace
-from typing import Annotated, Self
-
 import numpy as np
-from pydantic import Field, StringConstraints
+from pydantic import Field
 from scipy.special import expit, softmax
 
-from burnfed.shared.features.encoder import WIDTH
-from burnfed.shared.features.photo import Photo
+from burnfed.shared.bundle.likeness import Likeness
 from burnfed.shared.records import Record
-from burnfed.shared.study.settings import EncoderSettings, NetworkTask, OutlineTask
-
-EMBEDDING_LENGTH = 2 * WIDTH
+from burnfed.shared.study.settings import NetworkTask, OutlineTask
 
 _LEAST_DOUBT = 0.05
 """Even an outline with no unsure pixel may be wrong."""
-
-
-class Likeness(Record):
-    """The mean direction of a task's photos, and the cosine below which a photo is unlike them."""
-
-    encoder: EncoderSettings
-    centre: Annotated[str, StringConstraints(pattern=rf"^[0-9a-f]{{{2 * EMBEDDING_LENGTH}}}$")]
-    """Signed bytes in hexadecimal, which keeps model.json readable."""
-    lowest_cosine: float = Field(ge=-1, le=1)
-
-    @classmethod
-    def around(cls, encoder: EncoderSettings, centre: np.ndarray, lowest_cosine: float) -> Self:
-        octets = np.rint(127 * centre / np.abs(centre).max()).astype(np.int8).tobytes()
-        return cls(encoder=encoder, centre=octets.hex(), lowest_cosine=lowest_cosine)
-
-    def cosine(self, photo: Photo) -> float:
-        centre = np.frombuffer(bytes.fromhex(self.centre), np.int8).astype(np.float64)
-        return float(direction(photo, self.encoder) @ centre / max(float(np.linalg.norm(centre)), 1))
 
 
 class AreaError(Record):
@@ -66,14 +42,6 @@ class Calibration(Record):
             area_errors={task: value for task, value in self.area_errors.items() if task not in tasks},
             depth=None if "depth" in tasks else self.depth,
         )
-
-
-def direction(photo: Photo, settings: EncoderSettings) -> np.ndarray:
-    """The photo's embedding as a unit vector."""
-    if photo.encoder_size != settings.size:
-        photo = replace(photo, encoder_size=settings.size)
-    embedding = photo.encoded["embedding"].astype(np.float64)
-    return embedding / np.linalg.norm(embedding)
 
 
 def unsure_share(margins: np.ndarray) -> float:

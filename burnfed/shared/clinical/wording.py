@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 DEPTH_NAMES = {
     "first": "first degree",
+    "heals": "heals unaided",
     "second": "second degree",
     "superficial-partial": "superficial partial",
     "deep-partial": "deep partial",
-    "third": "third degree",
-    "heals": "heals unaided",
     "needs-grafting": "needs grafting",
+    "third": "third degree",
 }
+"""Shallowest first."""
 
 
 def percent_text(percent: float) -> str:

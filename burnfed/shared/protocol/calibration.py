@@ -1,4 +1,4 @@
-"""The two questions that calibrate a finished model. Each field has one row for each task asked about."""
+"""The two questions that calibrate one task of a finished model."""
 
 from typing import Literal, Self
 
@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field as Limits
 from pydantic import model_validator
 
-from burnfed.shared.bundle.calibration import EMBEDDING_LENGTH
+from burnfed.shared.bundle.likeness import DESCRIPTOR_LENGTH, MAX_STRANGENESS
 from burnfed.shared.protocol.question import Question
-from burnfed.shared.study.settings import NETWORK_TASKS, EncoderSettings, NetworkTask
+from burnfed.shared.study.settings import EncoderSettings, NetworkTask, Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 TEMPERATURES = 2.0 ** np.linspace(-3, 3, 25)
@@ -19,49 +19,57 @@ _STEP = 2.0**-16
 
 
 class CalibrationQuestion(Question):
-    tasks: tuple[NetworkTask, ...] = Limits(min_length=1, max_length=len(NETWORK_TASKS))
+    task: NetworkTask
     encoder: EncoderSettings
 
     @property
     def topic(self) -> str:
-        return "calibration"
+        return f"{self.task} calibration"
 
     @property
-    def totals_shape(self) -> tuple[int, int]:
-        return len(self.tasks), EMBEDDING_LENGTH
+    def labels_used(self) -> tuple[Task, ...]:
+        return (self.task,)
 
 
 class DescriptorTotals(CalibrationQuestion):
-    """The sum of the unit embeddings of each task's training and validation photos."""
+    """Moments of the descriptors of the task's training and validation photos."""
 
     kind: Literal["descriptor-totals"] = "descriptor-totals"
 
     def layout(self) -> Layout:
-        return {"totals": Field(self.totals_shape, MAX_PHOTOS, _STEP, signed=True)}
+        return {
+            "photos": Field((), MAX_PHOTOS),
+            "total": Field((DESCRIPTOR_LENGTH,), MAX_PHOTOS, _STEP, signed=True),
+            "squares": Field((DESCRIPTOR_LENGTH,), MAX_PHOTOS, _STEP**2),
+        }
 
 
 class ValidationErrors(CalibrationQuestion):
     """How alike those photos are, and how the request's model errs on validation patients.
 
-    A patient counts once, as the mean over their photos.
+    A patient counts once, as the mean over their photos. An outline's error is a squared log ratio of
+    areas, and depth's is a log loss for each of TEMPERATURES.
     """
 
     kind: Literal["validation-errors"] = "validation-errors"
-    totals: np.ndarray
+    photos: int = Limits(ge=2)
+    total: np.ndarray
+    squares: np.ndarray
 
     @model_validator(mode="after")
-    def _totals_fit(self) -> Self:
-        if self.totals.shape != self.totals_shape or not np.isfinite(self.totals).all():
-            raise ValueError("the totals do not fit the tasks")
+    def _sums_fit(self) -> Self:
+        if not all(
+            s.shape == (DESCRIPTOR_LENGTH,) and np.isfinite(s).all() for s in (self.total, self.squares)
+        ):
+            raise ValueError("these are not sums of descriptors")
         return self
 
     def layout(self) -> Layout:
-        by_task = (len(self.tasks),)
+        shape, most = (TEMPERATURES.shape, MAX_LOG_LOSS) if self.task == "depth" else ((), MAX_SQUARED_ERROR)
         return {
-            "photos": Field(by_task, MAX_PHOTOS),
-            "cosines": Field(by_task, MAX_PHOTOS, _STEP, signed=True),
-            "squared_cosines": Field(by_task, MAX_PHOTOS, _STEP),
-            "patients": Field(by_task, MAX_PHOTOS),
-            "squared_area_errors": Field(by_task, MAX_PHOTOS * MAX_SQUARED_ERROR, _STEP),
-            "depth_losses": Field(TEMPERATURES.shape, MAX_PHOTOS * MAX_LOG_LOSS, _STEP),
+            "photos": Field((), MAX_PHOTOS),
+            "strangeness": Field((2,), MAX_PHOTOS * MAX_STRANGENESS, _STEP, signed=True),
+            "squared_strangeness": Field((2,), MAX_PHOTOS * MAX_STRANGENESS**2, _STEP),
+            "patients": Field((), MAX_PHOTOS),
+            "errors": Field(shape, MAX_PHOTOS * most, _STEP),
         }

@@ -1,0 +1,65 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+import burnfed
+from burnfed.cli import bedside
+from burnfed.cli.main import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_fluids_answers_without_torch_or_numpy():
+    script = (
+        "import sys; from burnfed.cli.main import app;"
+        "app('fluids --tbsa 30 --weight 70 --age 40 --hours 2 --json'.split(), standalone_mode=False);"
+        "assert not {'torch', 'numpy'} & set(sys.modules)"
+    )
+    plan = json.loads(subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout)
+    assert (plan["formula"], plan["total_ml"], plan["rate_ml_per_h"]) == ("ABA starting rate", 4200, 262.5)
+
+
+@pytest.mark.parametrize(
+    ("patient", "phrases"),
+    [
+        ("--weight 70 --age 40 --hours 30", ["Parkland", "8,400 mL", "2,950 kcal", "no rate for now"]),
+        ("--weight 20 --age 6 --hours 1", ["1,800 mL", "PLUS maintenance: 1,500 mL", "Holliday-Segar"]),
+    ],
+)
+def test_fluids_names_each_formula_and_says_what_it_is(patient, phrases):
+    text = run("fluids", "--tbsa", 30, *patient.split())
+    assert all(phrase in text for phrase in [*phrases, "not a medical device"])
+
+
+def test_assess_prints_the_same_figure_as_json_and_as_text(finished_run, phantoms):
+    burn, hand = (phantoms / f"images/s0-0002-{name}.jpg" for name in ("burn1", "hand"))
+    command = ["assess", finished_run, burn, "--hand", hand, "--same-distance", "--region", "back"]
+    found = json.loads(run(*command, "--json"))
+    assert found["interval"][0] < found["tbsa"] < found["interval"][1]
+    assert (found["depth"], found["wounds"][0]["region"]) == ("second", "trunk-back")
+    text = run(*command)
+    assert float(text.split("All burns")[1].split("%")[0]) == pytest.approx(found["tbsa"], abs=0.05)
+    assert all(line in text for line in found["assumptions"])
+
+
+def test_missing_distances_are_refused_before_the_model_is_opened():
+    with pytest.raises(burnfed.InputError, match="--same-distance"):
+        run("assess", "no-such-model", "burn.jpg", "--hand", "hand.jpg")
+
+
+def test_the_marker_never_replaces_a_file(tmp_path):
+    run("marker", "--out", tmp_path / "marker.pdf")
+    assert (tmp_path / "marker.pdf").read_bytes().startswith(b"%PDF")
+    with pytest.raises(burnfed.InputError, match="exists"):
+        run("marker", "--out", tmp_path / "marker.pdf")
+
+
+def test_without_gradio_the_page_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(bedside, "find_spec", lambda name: None)
+    with pytest.raises(burnfed.BurnfedError, match=r'pip install "\.\[ui\]"'):
+        run("ui", "model")

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from burnfed.client.bedside.serving import Address
+from burnfed.client.bedside.visit import MAX_BURN_PHOTOS, Picture, Stroke, Viewing, Visit
+from burnfed.shared.bundle.model import load_model
+from burnfed.shared.errors import InputError
+from tests.shared.assessment.true_outlines import sighting
+
+
+def test_a_stroke_covers_what_the_page_previewed_and_can_be_undone():
+    picture = Picture([sighting("burn", np.zeros((500, 1000), bool))])
+    picture.brush(Stroke(points=[(0.2, 0.5), (0.6, 0.5)], radius=0.05, erase=False))
+    assert picture.seen.outline.sum() == pytest.approx(400 * 100 + np.pi * 50**2, rel=0.02)
+    picture.brush(Stroke(points=[(0.4, 0.5)], radius=0.02, erase=True))
+    assert (picture.seen.outline[250, 400], picture.seen.outline[250, 430]) == (False, True)
+    for _ in range(3):
+        picture.undo()
+    assert not picture.seen.outline.any() and not picture.seen.corrected
+
+
+def test_corrections_outlast_a_change_of_model_and_a_refusal(finished_run, phantoms, tmp_path):
+    (upload := tmp_path / "burn.jpg").write_bytes((phantoms / "images/s0-0002-burn1.jpg").read_bytes())
+    visit, model = Visit(), load_model(finished_run)
+    visit.take([upload], is_hand=False)
+    visit.look(Viewing(model, "hand-photo", "hand"))
+    visit.burns[0].pictures["burn"].brush(Stroke(points=[(0, 0)], radius=0.1, erase=False))
+    visit.look(Viewing(model, "marker", "hand"))
+    assert visit.burns[0].refusal.startswith("burn.jpg: No markers")
+    visit.look(Viewing(load_model(finished_run), "hand-photo", "hand"))
+    assert visit.burns[0].pictures["burn"].seen.outline[0, 0] and not visit.burns[0].refusal
+
+
+def test_uploads_are_deleted_even_when_there_are_too_many(tmp_path):
+    paths = [tmp_path / f"{number}.jpg" for number in range(MAX_BURN_PHOTOS + 1)]
+    for path in paths:
+        path.write_bytes(b"photo")
+    with pytest.raises(InputError, match="at most"):
+        Visit().take(paths, is_hand=False)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "ward-pc"])
+def test_any_address_but_loopback_needs_a_password(host):
+    for password in (None, "", "short"):
+        with pytest.raises(InputError, match="BURNFED_UI_PASSWORD"):
+            Address(host, 7860, password)
+    assert Address(host, 7860, "a long enough password").admits("anyone", "a long enough password")

@@ -1,0 +1,91 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from burnfed.shared.clinical.body import body_surface_m2
+from burnfed.shared.clinical.fluids import Childhood, maintenance_ml, plan_fluids
+from burnfed.shared.errors import InputError
+
+ADULT = {"tbsa": 30, "weight_kg": 70, "age_years": 40, "hours": 0}
+
+
+def amounts(schedule):
+    return (
+        schedule.total_ml,
+        schedule.first_8_h_ml_per_h,
+        schedule.next_16_h_ml_per_h,
+        schedule.maintenance_ml,
+    )
+
+
+def test_an_adult_gets_the_aba_rate_first_then_parkland_and_curreri():
+    plan = plan_fluids(**ADULT)
+    assert [amounts(each) for each in plan.schedules] == [(4200, 262.5, 131.25, 0), (8400, 525, 262.5, 0)]
+    assert plan.curreri_kcal == 2950
+
+
+def test_a_child_gets_maintenance_on_top_and_no_curreri():
+    plan = plan_fluids(30, 20, 6, 0)
+    assert [amounts(each) for each in plan.schedules] == [(1800, 112.5, 56.25, 1500)]
+    assert (plan.schedules[0].maintenance_ml_per_h, plan.curreri_kcal) == (62.5, None)
+
+
+@pytest.mark.parametrize(("weight_kg", "expected"), [(8, 800), (20, 1500), (25, 1600)])
+def test_maintenance_follows_holliday_segar(weight_kg, expected):
+    assert maintenance_ml(weight_kg) == expected
+
+
+@pytest.mark.parametrize(
+    ("hours", "given_ml", "rate", "behind"),
+    [
+        (7.9, 0, 525, 4147.5),
+        (8, 4000, 262.5, 200),
+        (12, 0, 262.5, 5250),
+        (2, 5000, 525, 0),
+        (24, 0, None, None),
+    ],
+)
+def test_the_clock_runs_from_the_injury_and_a_shortfall_is_a_volume(hours, given_ml, rate, behind):
+    parkland = plan_fluids(30, 70, 40, hours, given_ml, "Parkland").schedules[0]
+    assert (parkland.rate_ml_per_h, parkland.behind_ml) == (rate, behind)
+
+
+@given(st.floats(0, 100), st.floats(1, 200), st.floats(0, 100), st.floats(0, 23.999))
+def test_no_rate_exceeds_the_first_eight_hours(tbsa, weight_kg, age_years, hours):
+    for schedule in plan_fluids(tbsa, weight_kg, age_years, hours).schedules:
+        assert 0 <= schedule.rate_ml_per_h <= schedule.total_ml / 16
+        assert 0 <= schedule.behind_ml <= schedule.total_ml
+
+
+def test_a_unit_decides_who_is_a_child():
+    assert plan_fluids(30, 45, 14, 0).schedules[0].formula == "ABA starting rate"
+    assert plan_fluids(30, 45, 14, 0, childhood=Childhood(16, 60)).schedules[0].formula == "Paediatric"
+
+
+def test_a_fraction_typed_for_a_percentage_is_pointed_out():
+    assert any("not as 30%" in note for note in plan_fluids(**ADULT | {"tbsa": 0.3}).notes)
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"hours": -1},
+        {"hours": math.nan},
+        {"tbsa": 101},
+        {"tbsa": math.nan},
+        {"weight_kg": 0},
+        {"weight_kg": 3500},
+        {"age_years": -1},
+        {"given_ml": -5},
+        {"formula": "paediatric"},
+    ],
+)
+def test_a_slip_is_refused(slip):
+    with pytest.raises(InputError):
+        plan_fluids(**ADULT | slip)
+
+
+def test_body_surface_follows_mosteller():
+    assert [body_surface_m2(170, 70), body_surface_m2(110, 20)] == pytest.approx([1.8181, 0.7817], abs=5e-5)

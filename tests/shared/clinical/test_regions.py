@@ -1,0 +1,55 @@
+import pytest
+
+from burnfed.shared.clinical.regions import BODY_REGIONS, distinct_views, parse_region
+from burnfed.shared.errors import InputError
+
+
+@pytest.mark.parametrize("age_years", [0.5, 1, 5, 10, 15, 18, None])
+def test_the_whole_body_is_a_hundred_percent_at_every_age(age_years):
+    assert sum(region.share(age_years) for region in BODY_REGIONS if not region.face) == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "age_years", "share"),
+    [
+        ("head", 0.9, 19),
+        ("head", 17.9, 9),
+        ("head", None, 7),
+        ("Front of left thigh", 10, 4.25),
+        ("forearm", 3, 3),
+        ("front trunk", 40, 13),
+        ("back", 40, 13),
+    ],
+)
+def test_shares_follow_lund_and_browder(name, age_years, share):
+    assert parse_region(name).share(age_years) == share
+
+
+def test_every_regions_name_reads_back():
+    assert tuple(parse_region(str(region)) for region in BODY_REGIONS) == BODY_REGIONS
+
+
+@pytest.mark.parametrize("name", ["arm", "left head", "left right foot", "front back thigh", "left"])
+def test_an_unknown_region_is_refused_with_the_choices(name):
+    with pytest.raises(InputError, match="upper-arm"):
+        parse_region(name)
+
+
+@pytest.mark.parametrize(
+    ("views", "added"),
+    [
+        ([(2, "left forearm"), (1.5, "Left-Forearm")], [0]),
+        ([(2, "left forearm"), (1.5, "right forearm")], [0, 1]),
+        ([(1, "left forearm front"), (1, "left forearm back"), (1.5, "left forearm")], [0, 1]),
+        ([(1, "left forearm front"), (1.5, "left forearm")], [1]),
+        ([(2, None), (2, None), (0, "neck front")], [0, 1, 2]),
+    ],
+)
+def test_no_surface_is_added_twice(views, added):
+    regions = [parse_region(name) if name else None for _, name in views]
+    assert distinct_views([percent for percent, _ in views], regions) == added
+
+
+def test_a_limb_with_a_side_and_one_without_cannot_be_told_apart():
+    with pytest.raises(InputError, match="side"):
+        distinct_views([1, 1], [parse_region("thigh"), parse_region("left thigh")])
