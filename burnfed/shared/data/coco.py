@@ -74,8 +74,7 @@ def read_coco(
     for image in read.images:
         own, entry = annotations.pop(image.id, []), None
         with problems.noting(file, where=file):
-            entry = index.named(image.file_name, file.parent, part)
-            if not (entry := entry or index.named(image.file_name, file.parent.parent, part)):
+            if not (entry := index.named(image.file_name, file.parent, part)):
                 raise InputError(f"there is no photo {image.file_name!r}. Export the images with it.")
         if entry and entry.facts:
             entry.placed_in = entry.placed_in or part

@@ -16,7 +16,7 @@ from burnfed.shared.data.layout import find_layout
 from burnfed.shared.data.mask_files import photo_of_mask, read_mask
 from burnfed.shared.data.matching import PhotoIndex
 from burnfed.shared.data.photos import inspect_photo
-from burnfed.shared.data.pictures import FORMAT_NAMES, stem_of
+from burnfed.shared.data.pictures import FORMAT_NAMES
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.rows import read_rows
 from burnfed.shared.data.text import read_json
@@ -65,7 +65,7 @@ def gather_folder(folder: Path, problems: Problems) -> list[Entry]:
 
 def _read_document(file: Path, index: PhotoIndex, vocabulary: Vocabulary, problems: Problems) -> None:
     document = None
-    with problems.noting(file, *index.sharing_stem(file, stem_of(file))):
+    with problems.noting(file, *index.sharing_stem(file)):
         document = read_json(file)
     with problems.noting(file, where=file):
         if is_labelme(document):

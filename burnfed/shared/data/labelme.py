@@ -14,7 +14,7 @@ from burnfed.shared.data.outlines import checked_shape
 from burnfed.shared.data.photos import inspect_photo
 from burnfed.shared.data.pictures import is_picture, stem_of
 from burnfed.shared.data.problems import Problems
-from burnfed.shared.data.text import name_key, validated
+from burnfed.shared.data.text import name_key, tidied, validated
 from burnfed.shared.data.vocabulary import ABSENT, IGNORE, Vocabulary
 from burnfed.shared.errors import InputError
 
@@ -48,7 +48,7 @@ def read_labelme(
     file: Path, document: dict[str, Any], index: PhotoIndex, vocabulary: Vocabulary, problems: Problems
 ) -> None:
     entry = _photo_of(file, document, index, problems)
-    cells = {name: str(document[name]).strip() for name in _STATED if document.get(name) is not None}
+    cells = {name: tidied(str(document[name])) for name in _STATED if document.get(name) is not None}
     entry.state_cells(cells, file, file, problems)
     if entry.facts is None:
         return

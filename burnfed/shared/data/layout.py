@@ -96,7 +96,7 @@ def _inner(folder: Path, holds: str, beside_photo_folder: bool, beside_photos: b
         return "photos"
     if not beside_photo_folder or part_named(name):
         return "open"
-    return name if name in ("hand", "palm") else "aside"
+    return name if name in MASK_FOLDERS else "aside"
 
 
 def _sort_pictures(

@@ -34,9 +34,12 @@ def read_mask(
     file: Path, task: str, entry: Entry, names: ClassNames, vocabulary: Vocabulary, problems: Problems
 ) -> None:
     listed = {str(number): name for number, name in names.above(file).items()}
-    is_mapped = vocabulary.maps_mask_values(file)
-    classes = decode_classes(file) if task == "burn" and (listed or is_mapped) else None
-    if classes and (is_mapped or set(classes.values) != {_VOID}):
+    # Names that do not start with the background count YOLO's classes, and not a mask's values.
+    if vocabulary.known(listed.get("0", BACKGROUND), file) not in (BACKGROUND, "no-burn"):
+        listed = {}
+    mapped = vocabulary.mapped_mask_values(file)
+    classes = decode_classes(file) if task == "burn" and (listed or mapped) else None
+    if classes and (mapped or set(classes.values) != {_VOID}):
         entry.require_size(classes.codes.shape, f"{file} is")
         marks = []
         for value, code in classes.values.items():
@@ -46,17 +49,14 @@ def read_mask(
             meaning = vocabulary.meaning(label, file, entry.path)
             if meaning not in (IGNORE, BACKGROUND):
                 marks += [Mark(meaning, shape) for shape in bitmap_shapes(classes.codes == code)]
+        # A mask labels every pixel: where burn is one of its classes, what it leaves out is burn-free.
+        if any(vocabulary.known(name, file) in ("burn", *DEPTHS) for name in (*listed.values(), *mapped)):
+            marks.append(Mark("no-burn"))
         with problems.noting(file, entry.path, where=file):
-            # A mask labels every pixel, so what it does not mark as burn is free of it.
-            has_burn_class = not listed or any(_is_burn(name, file, vocabulary) for name in listed.values())
-            add_marks(entry, [*marks, *([Mark("no-burn")] if has_burn_class else [])], file, problems)
+            add_marks(entry, marks, file, problems)
         return
     mask = decode_mask(file)
     entry.require_size(mask.shape, f"{file} is")
     with problems.noting(file, entry.path, where=file):
         entry.add_mask(task, file, file)
     entry.shows_burn |= task == "burn" and bool(mask.any())
-
-
-def _is_burn(label: str, file: Path, vocabulary: Vocabulary) -> bool:
-    return vocabulary.known(label, file) in ("burn", *DEPTHS)

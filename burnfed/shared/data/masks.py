@@ -75,12 +75,12 @@ class Classes(NamedTuple):
 
 
 def decode_classes(path: Path) -> Classes | None:
-    """None for an empty mask, and for one with too many values to be classes."""
+    """None for a mask with too many values to be classes."""
     with open_picture(path) as picture:
         ImageOps.exif_transpose(picture, in_place=True)
         codes, _ = _codes_and_levels(picture, path)
     present = np.unique(codes[codes != 0])
-    if not 0 < len(present) <= _MAX_CLASS_NUMBER:
+    if len(present) > _MAX_CLASS_NUMBER:
         return None
     return Classes(codes, {_value_name(code): code for code in present})
 

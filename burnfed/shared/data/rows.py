@@ -1,5 +1,6 @@
 """Giving each row of a labels table to its photo."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from burnfed.shared.data.vocabulary import ABSENT, IGNORE, PATIENT, Vocabulary
 from burnfed.shared.errors import InputError
 
 _INTERPRETED = {"depth", *PARSERS}
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|mean|average", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[]?(cm|%|kg|years|-|)[)\]]?", re.IGNORECASE)
 
 
 def read_rows(
@@ -25,6 +28,9 @@ def read_rows(
     listed: dict[Entry, Row] = {}
     for row in rows:
         where, entry = f"{table}, {row.place}", None
+        if _is_not_data(row, scope, index):
+            problems.notice(f"{row.place} holds totals or units, and is not read.", table)
+            continue
         with problems.noting(table, where=where):
             entry = _photo_of(row, scope, index)
         if entry is None:
@@ -54,6 +60,12 @@ def read_rows(
             if not any(source.suffix == ".json" for source in entry.sources.values()):
                 problems.notice(f"has no row in {table}.", entry.path)
     _notice_unused(table, list(blank), problems)
+
+
+def _is_not_data(row: Row, scope: Path, index: PhotoIndex) -> bool:
+    if _TOTAL.fullmatch(row.cells["image"]):
+        return not index.sharing_stem(scope / row.cells["image"])
+    return all(_UNIT.fullmatch(text) for text in row.cells.values())
 
 
 def _photo_of(row: Row, scope: Path, index: PhotoIndex) -> Entry:

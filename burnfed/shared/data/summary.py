@@ -1,5 +1,6 @@
 """What `burnfed check` tells of a data set, and the table that it offers to fill in."""
 
+import os
 from collections import Counter
 from typing import Any
 
@@ -63,8 +64,9 @@ def labels_template(scan: Scan) -> bytes:
     for sample in scan.samples:
         # A group's name is worked out on each reading. Only the id that the user gave is worth keeping.
         row = {name: text for name, text in sample.columns.items() if name != "group"}
-        inside = sample.path.is_relative_to(sample.folder)
-        image = sample.path.relative_to(sample.folder).as_posix() if inside else sample.name
+        folder = os.path.normpath(sample.folder)
+        inside = sample.path.is_relative_to(folder)
+        image = sample.path.relative_to(folder).as_posix() if inside else sample.name
         # An assumed role would contradict the labels that the user is about to add.
         role = "hand" if sample.role == "hand" else ""
         rows.append(row | {"image": image, "patient": sample.patient or "", "role": role})

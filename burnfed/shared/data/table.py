@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from burnfed.shared.data.problems import Problems
-from burnfed.shared.data.text import name_key, read_text
+from burnfed.shared.data.text import name_key, read_text, tidied
 from burnfed.shared.data.workbook import read_sheets
 from burnfed.shared.errors import InputError
 
@@ -138,7 +138,7 @@ def _column_names(header: list[str], path: Path) -> list[str]:
 
 
 def _cleaned(cells: list[str]) -> list[str]:
-    stripped = (cell.strip() for cell in cells)
+    stripped = map(tidied, cells)
     return [cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell for cell in stripped]
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, TypeVar
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, ValidationError
 
 from burnfed.shared.data.problems import unreadable
@@ -18,19 +18,22 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 def name_key(name: str) -> str:
     """Equal for names that Windows or macOS would take for the same."""
-    return unicodedata.normalize("NFC", name).casefold().strip()
+    return tidied(name).casefold()
+
+
+def tidied(cell: str) -> str:
+    """One spelling for accents, which macOS stores apart from their letters."""
+    return unicodedata.normalize("NFC", cell).strip()
 
 
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES // 10**9} GB. Split the data.")
-        decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+        # A detector alone may take good UTF-8 for something else, and so split one patient in two.
+        return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8"]).unicode_markup or ""
     except OSError as error:
         raise unreadable(path, error) from error
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Save it again as UTF-8 text.")
-    return str(decoded)
 
 
 def read_json(path: Path) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 from burnfed.shared.data.depths import DEPTHS, depth_named
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.sample import MASK_TASKS
-from burnfed.shared.data.text import read_text
+from burnfed.shared.data.text import read_text, tidied
 from burnfed.shared.errors import InputError
 
 LABEL_MAP = "label-map.txt"
@@ -49,11 +49,11 @@ class Vocabulary:
             return IGNORE
         return meaning
 
-    def maps_mask_values(self, file: Path) -> bool:
-        return any(key.startswith("mask ") for scope in file.parents for key in self._maps.get(scope, ()))
+    def mapped_mask_values(self, file: Path) -> list[str]:
+        return [key for scope in file.parents for key in self._maps.get(scope, ()) if key.startswith("mask ")]
 
     def note_unknown(self, label: str, where: str, photo: Path) -> None:
-        self._unknown.setdefault(label.strip(), (where, []))[1].append(photo)
+        self._unknown.setdefault(tidied(label), (where, []))[1].append(photo)
 
     def report(self, problems: Problems) -> None:
         if not self._unknown:
@@ -69,23 +69,32 @@ class Vocabulary:
         lines += [
             f"  Say what they mean in {folder / LABEL_MAP}",
             f"  (or, beside a read-only folder, in {folder}.{LABEL_MAP}):",
-            *(f"    {label} = ?" for label in labels),
+            *(f"    {_as_written(label)} = ?" for label in labels),
             f"  In place of each ?, write one of {_CHOICES}. A folder's name may also be a {PATIENT}.",
         ]
         photos = {photo for _, photos in self._unknown.values() for photo in photos}
         problems.add(folder, "\n".join(lines), *sorted(photos))
 
 
+def _as_written(label: str) -> str:
+    plain = _blanked(label).strip()
+    return plain if plain and not plain.startswith("#") else f'"{plain}"'
+
+
+def _blanked(label: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in label)
+
+
 @lru_cache(4096)
 def _key(label: str) -> str:
-    plain = unicodedata.normalize("NFKC", label).casefold().strip().strip("\"'“”\u2018\u2019")
+    plain = unicodedata.normalize("NFKC", _blanked(label)).casefold().strip().strip("\"'“”\u2018\u2019")
     plain = re.sub(r"^(\d+)[.,]0+$", r"\1", plain)
-    return re.sub(r"(?<=\S)-|[\s_]", " ", plain).strip()
+    return " ".join(re.sub(r"(?<=\S)-|_", " ", plain).split())
 
 
 @lru_cache(4096)
 def _built_in(label: str) -> str | None:
-    return _MEANINGS.get(" ".join(_key(label).split())) or depth_named(label)
+    return _MEANINGS.get(_key(label)) or depth_named(_blanked(label))
 
 
 def _read_map(file: Path) -> dict[str, str]:

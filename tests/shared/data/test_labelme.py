@@ -1,5 +1,6 @@
 import base64
 import io
+import json
 
 import numpy as np
 import pytest
@@ -153,3 +154,17 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, monkeypatch, shapes, fie
 def test_a_file_cut_short_takes_its_photo_with_it(tmp_path):
     write(photos(tmp_path, "a.png", "b.png") / "a.json", '{"shapes": [')
     assert [sample.name for sample in read_dataset(tmp_path, skip_bad=True)] == ["b.png"]
+
+
+@pytest.mark.parametrize(
+    "encoding, label", [("gb2312", "深二度烧伤创面"), ("utf-8", "朵沪贾坟"), ("utf-8", "")]
+)
+def test_a_label_in_any_language_can_be_mapped(tmp_path, encoding, label):
+    file = labelme(photos(tmp_path, "a.png") / "a.json", shape(label, description=label * 2))
+    file.write_bytes(json.dumps(json.loads(file.read_text()), ensure_ascii=False, indent=2).encode(encoding))
+    with pytest.raises(InputError, match=r"= \?") as refusal:
+        read_dataset(tmp_path)
+    (line,) = [line for line in str(refusal.value).splitlines() if line.endswith("= ?")]
+    write(tmp_path / "label-map.txt", line.replace("= ?", "= IIb"))
+    assert read_dataset(tmp_path)[0].depth == "deep-partial"
+    assert encoding != "utf-8" or label in line

@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 
 from burnfed.shared.data.depths import depth_named
@@ -20,6 +22,8 @@ SAVED = {
     "names": CLEAN.replace("a.png", "A").replace("b.png", "C:\\burns\\images\\B.PNG"),
     "repeated row": CLEAN + "A,I,P1,42.50,Zürich\n",
     "not available": CLEAN.replace(",,", ",N/A,"),
+    "accents as macOS stores them": unicodedata.normalize("NFD", CLEAN),
+    "units and totals": CLEAN.replace("\n", "\n,,,(cm),\n", 1) + "Total,,,42.5,\n",
     "full width": CLEAN.replace("42.5", "\uff14\uff12\uff0e\uff15"),
 }
 

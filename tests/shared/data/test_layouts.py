@@ -37,10 +37,11 @@ def test_a_mask_finds_its_photo(tmp_path, photo, mask):
 def test_a_label_never_goes_to_another_folders_photo_of_the_same_name(tmp_path):
     photos(tmp_path, "images/p1/a.png", "images/p2/b.png", "images/p2/c.png", "images/p3/c.png")
     save(outline(), tmp_path / "masks/p2/a.png")
+    labelme(tmp_path / "images/p4/a.json", shape())
     write(tmp_path / "labels.csv", "image,depth\np2/a.png,first\nc,second\np3\\c.png,third")
     scan = scan_dataset(tmp_path, skip_bad=True)
     assert [(s.depth, len(s.masks)) for s in scan.samples] == [(None, 0)] * 3 + [("third", 0)]
-    assert len(scan.skipped) == 3
+    assert len(scan.skipped) == 4
 
 
 def test_folders_name_depths_and_patients(tmp_path):
@@ -93,7 +94,11 @@ def test_mask_values_name_classes_only_when_told_to(tmp_path):
     values = outline().astype(np.uint8)
     save(values, photos(tmp_path, "images/a.png") / "masks/a.png")
     write(tmp_path / "label-map.txt", "1 = first")
+    write(tmp_path / "data.yaml", "names: [first, second]")
     assert read_dataset(tmp_path)[0].depth is None
+    write(tmp_path / "label-map.txt", "mask 1 = hand")
+    assert list(read_dataset(tmp_path)[0].masks) == ["hand"]
+    (tmp_path / "label-map.txt").unlink()
     values[35:45, 40:60] = 2
     save(values, tmp_path / "masks/a.png")
     with pytest.raises(InputError, match="mask 2 = burn"):
