@@ -6,11 +6,10 @@ from pathlib import Path
 
 from burnfed.shared.data.depths import DEPTHS
 from burnfed.shared.data.entry import Entry
-from burnfed.shared.data.layout import LABEL_FOLDERS, PHOTO_FOLDERS
+from burnfed.shared.data.layout import place_name
 from burnfed.shared.data.marks import Mark, add_marks
 from burnfed.shared.data.parts import part_named
 from burnfed.shared.data.problems import Problems
-from burnfed.shared.data.text import name_key
 from burnfed.shared.data.vocabulary import ABSENT, LABEL_MAP, PATIENT, Vocabulary
 
 _CLASS_NUMBERS = set("01234")
@@ -44,7 +43,7 @@ def read_folder_names(root: Path, entries: list[Entry], vocabulary: Vocabulary, 
 
 def _chain(root: Path, folder: Path) -> list[Path]:
     steps = [step for step in (*reversed(folder.parents), folder) if root in step.parents]
-    return [step for step in steps if name_key(step.name) not in PHOTO_FOLDERS | LABEL_FOLDERS]
+    return [step for step in steps if place_name(step.name)]
 
 
 def _meaning(folder: Path, vocabulary: Vocabulary) -> str | None:

@@ -16,10 +16,12 @@ MASK_FOLDERS = {"burn": "masks", "hand": "hand", "palm": "palm"}
 TABLE = "labels.csv"
 
 PHOTO_FOLDERS = {"images", "image", "imgs", "img", "photos", "jpegimages"}
-LABEL_FOLDERS = {"masks", "mask", "labels", "label", "annotations", "annotation", "ann", "json", "labelme"}
-LABEL_FOLDERS |= {"gt", "ground_truth", "groundtruth", "segmentationclass", "segmentationclasspng"}
 MASK_ENDING = re.compile(r"[-_ ](mask|label|seg|segmentation|gt)$")
 
+# A folder with one of these words in its name, such as train_masks, holds labels and no photos.
+_LABEL_WORDS = {"masks", "mask", "labels", "label", "annotations", "annotation", "gt"}
+_LABEL_WORDS |= {"groundtruth", "segmentationclass", "segmentationclasspng"}
+_KIND_WORDS = PHOTO_FOLDERS | _LABEL_WORDS | {*MASK_FOLDERS, "json", "labelme"}
 _LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "dicomdir", "$recycle.bin"}
 _NOTES = re.compile(r"(readme|licen[cs]e|source)\b.*|.*\.(md|cache)")
 _MAP = re.compile(r"(?:(.+)\.)?label[-_ ]map(?:\.txt)+", re.IGNORECASE)
@@ -62,11 +64,23 @@ def entries_of(folder: Path) -> list[Path]:
     return [p for p in paths if name_key(p.name) not in _LITTER and not p.name.startswith((".", "~$"))]
 
 
+def place_name(name: str) -> str:
+    """A folder's name less the words for kinds of file, so that train_images and train_masks match."""
+    return " ".join(word for word in _words(name) if word not in _KIND_WORDS)
+
+
+def _words(name: str) -> list[str]:
+    return re.sub(r"ground.truth", "groundtruth", name_key(name)).replace("_", " ").replace("-", " ").split()
+
+
 def _walk(folder: Path, holds: str, above: set[str], layout: Layout, problems: Problems) -> None:
     """`holds` says what pictures here are: photos, a task's masks, aside (not read), or still open."""
     paths = entries_of(folder)
     folders = [path for path in paths if path.is_dir()]
-    has_photo_folder = holds == "open" and any(name_key(path.name) in PHOTO_FOLDERS for path in folders)
+    has_photo_folder = holds != "aside" and any(name_key(path.name) in PHOTO_FOLDERS for path in folders)
+    if has_photo_folder and holds in MASK_FOLDERS:  # a whole data set, whatever its name
+        holds = "open"
+    has_photo_folder &= holds == "open"
     pictures, others = [], []
     for path in sorted(set(paths) - set(folders), key=lambda path: (name_key(path.name), path.name)):
         with problems.noting(path):
@@ -88,8 +102,11 @@ def _inner(folder: Path, holds: str, beside_photo_folder: bool, beside_photos: b
     name = name_key(folder.name)
     if name in ("hand", "palm") and (holds == "burn" or (holds == "open" and beside_photos)):
         return name
-    if name in LABEL_FOLDERS and holds in ("open", "photos"):
-        return "burn"
+    if _LABEL_WORDS.intersection(words := _words(name)) and holds in ("open", "photos"):
+        # One named for both, such as "images and masks", holds photos too.
+        if not PHOTO_FOLDERS.intersection(words) or len(words) == 2:
+            return next((task for task in ("palm", "hand") if task in words), "burn")
+        return holds
     if holds != "open":
         return holds
     if name in PHOTO_FOLDERS:

@@ -4,14 +4,12 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from burnfed.shared.data.entry import Entry
-from burnfed.shared.data.layout import LABEL_FOLDERS, PHOTO_FOLDERS
+from burnfed.shared.data.layout import place_name
 from burnfed.shared.data.parts import part_named
 from burnfed.shared.data.pictures import stem_of
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.text import name_key
 from burnfed.shared.errors import InputError
-
-_KINDS = PHOTO_FOLDERS | LABEL_FOLDERS | {"hand", "palm"}
 
 
 class PhotoIndex:
@@ -60,7 +58,7 @@ class PhotoIndex:
     def named(self, text: str, folder: Path, part: str | None = None) -> Entry | None:
         """The photo that a file in `folder` means by `text`: a name or a path, with or without extension."""
         written = PureWindowsPath(name_key(text))  # splits at either slash
-        stated = [name for name in written.parts[:-1] if name not in _KINDS]
+        stated = list(filter(None, map(place_name, written.parts[:-1])))
         # Folders that hold no photos here are those of label files, or of another computer.
         place = (
             *(name for name in self._place(folder) if self._is_a_place(name) or part_named(name)),
@@ -74,7 +72,7 @@ class PhotoIndex:
         return self._only(found, place, text)
 
     def _is_a_place(self, name: str) -> bool:
-        return name_key(name) in self._names
+        return place_name(name) in self._names
 
     def _within(self, place: tuple[str, ...], stem: str) -> list[Entry]:
         fewest = min((self._by_stem.get((stem, name), []) for name in ("", *place)), key=len)
@@ -92,5 +90,5 @@ class PhotoIndex:
     def _place(self, folder: Path) -> tuple[str, ...]:
         if folder not in self._places:
             inner = folder.relative_to(self.folder).parts if folder.is_relative_to(self.folder) else ()
-            self._places[folder] = tuple(name for name in map(name_key, inner) if name not in _KINDS)
+            self._places[folder] = tuple(filter(None, map(place_name, inner)))
         return self._places[folder]

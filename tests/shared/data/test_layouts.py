@@ -25,6 +25,10 @@ from tests.shared.data.drawing import (
         ("images/second/a.png", "masks/a.png"),
         ("JPEGImages/a.jpg", "SegmentationClass/a.png"),
         ("a.jpg", "a_mask.png"),
+        ("burns with masks/images/a.jpg", "burns with masks/masks/a.png"),
+        ("train_images/a.jpg", "train_masks/a.png"),
+        ("Burn photos/a.jpg", "Ground Truth/a.png"),
+        ("images and masks/a.jpg", "images and masks/a_mask.png"),
         ("a.jpg", "masks/a_mask.png"),
     ],
 )
