@@ -49,7 +49,7 @@ def scan_dataset(path_or_paths: Folders, skip_bad: bool = False) -> Scan:
     scan.problems.refuse_if_any(skip_bad and bool(scan.samples))
     if scan.skipped:
         files = {skipped.file for skipped in scan.skipped}
-        log.warning("Left out %d bad files, such as %s. `burnfed check` says why.", len(files), min(files))
+        log.warning("Left out %d bad file(s), such as %s. `burnfed check` says why.", len(files), min(files))
     return scan
 
 

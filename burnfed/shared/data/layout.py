@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from burnfed.shared.data.parts import part_named
@@ -81,8 +82,9 @@ def _walk(folder: Path, holds: str, above: set[str], layout: Layout, problems: P
     if has_photo_folder and holds in MASK_FOLDERS:  # a whole data set, whatever its name
         holds = "open"
     has_photo_folder &= holds == "open"
-    pictures, others = [], []
-    for path in sorted(set(paths) - set(folders), key=lambda path: (name_key(path.name), path.name)):
+    pictures: list[Path] = []
+    others: list[Path] = []
+    for path in filterfalse(set(folders).__contains__, paths):
         with problems.noting(path):
             (pictures if is_picture(path) else others).append(path)
     _sort_pictures(pictures, "aside" if has_photo_folder else holds, others, layout, problems)

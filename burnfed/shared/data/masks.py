@@ -46,7 +46,7 @@ class Masks(Mapping[str, np.ndarray]):
 
 def decode_mask(path: Path) -> np.ndarray:
     with open_picture(path) as picture:
-        narrowed = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile)
+        narrowed = picture.mode in ("RGB", "RGBA") and ";16" in str(getattr(picture, "tile", ""))
         ImageOps.exif_transpose(picture, in_place=True)
         codes, levels = _codes_and_levels(picture, path)
         lossy = picture.format in ("JPEG", "HEIF")

@@ -68,7 +68,7 @@ class PhotoIndex:
         found = [entry for entry in by_stem if name_key(entry.path.name) == written.name]
         found = found or self._within(place, written.name) or by_stem
         if part and len(found) > 1:
-            found = [e for e in found if part in map(part_named, self._place(e.path.parent))] or found
+            found = [e for e in found if part in set(map(part_named, self._place(e.path.parent)))] or found
         return self._only(found, place, text)
 
     def _is_a_place(self, name: str) -> bool:

@@ -32,7 +32,7 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[Problem, None] = {}
-        self.notices: dict[str, list[Path]] = {}
+        self.notices: dict[str, set[Path]] = {}
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(sorted(self._found, key=lambda problem: problem.file))
@@ -41,7 +41,7 @@ class Problems:
         self._found[Problem(file, text, photos, skippable)] = None
 
     def notice(self, text: str, file: Path) -> None:
-        self.notices.setdefault(text, []).append(file)
+        self.notices.setdefault(text, set()).add(file)
 
     @contextmanager
     def noting(self, file: Path, *photos: Path, where: object = "", skippable: bool = True) -> Iterator[None]:
