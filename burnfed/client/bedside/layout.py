@@ -12,10 +12,11 @@ from burnfed.shared.clinical.regions import BODY_REGIONS
 from burnfed.shared.clinical.wording import DEPTH_NAMES
 from burnfed.shared.data.sample import DEPTHS
 
-PHOTO_FIELDS = {"depth": "", "region": "", "distance": None, "circumference": None}
-"""Each burn photo's own fields, with their empty values."""
+PHOTO_FIELDS = ("depth", "region", "distance", "circumference")
+"""Each burn photo has these."""
 
 _SCALES = [("Hand photo", "hand-photo"), ("Hand beside the burn", "hand-in-photo"), ("Marker", "marker")]
+_NOT_REMEMBERED = gr.InputHTMLAttributes(autocomplete="off")
 _PHOTOS = ["image", ".heic", ".heif", ".dcm"]
 
 
@@ -48,11 +49,16 @@ class Layout:
                 self._photos()
             with gr.Column(scale=5, min_width=340):
                 self._confirmation()
+                self._summary()
+
+    def _summary(self) -> None:
         self.summary = _html(elem_id="summary")
         with gr.Row():
-            self.print = gr.Button("Print summary", variant="primary", interactive=False)
-            self.save = gr.Button("Save for training", visible=self.can_save, interactive=False)
-            self.restart = gr.Button("New patient")
+            self.print = gr.Button("Print summary", variant="primary", interactive=False, min_width=160)
+            self.save = gr.Button(
+                "Save for training", visible=self.can_save, interactive=False, min_width=175
+            )
+            self.restart = gr.Button("New patient", min_width=140)
         self.saved = _html()
 
     def _photos(self) -> None:
@@ -63,7 +69,7 @@ class Layout:
         self.fields["model"] = gr.Dropdown(names, value=names[0], label="Model", filterable=False)
         self.fields["scale"] = gr.Radio(_SCALES, value="hand-photo", label="Scale")
         self.fields["palm"] = gr.Checkbox(label="Use the palm alone (0.5%), not the whole hand (0.8%)")
-        self._number("marker", "Side of the marker's black square (cm)", value=5, visible=False)
+        self._number("marker", "Side of the marker's black square (cm)", value="5", visible=False)
         with gr.Row():
             self.add_burns = gr.UploadButton(
                 "Add burn photos",
@@ -83,7 +89,7 @@ class Layout:
             with gr.Row():
                 self._number("hand-distance", "Camera to hand (cm)")
                 self.fields["same-distance"] = gr.Checkbox(
-                    label="All photos were taken from the same distance"
+                    label="All photos were taken from the same distance", min_width=200
                 )
             self.hand = Slot(frame, board, gr.Button("Remove photo", size="sm"))
 
@@ -98,7 +104,7 @@ class Layout:
             with gr.Row():
                 for name, label, choices in (("depth", "Depth", depths), ("region", "Body region", regions)):
                     self.fields[f"{name}-{place}"] = gr.Dropdown(
-                        choices, value="", label=label, min_width=140, filterable=False
+                        choices, value="", label=label, min_width=200, filterable=False
                     )
             with gr.Row():
                 self._number(f"distance-{place}", "Camera to burn (cm)")
@@ -109,7 +115,9 @@ class Layout:
         _html(fragment("step", 3, "Estimate", "It follows every correction."))
         self.result = _html(fragment("result", "Add a photo of each burn."), elem_id="result")
         _html(fragment("step", 4, "Confirm", "Fluids come only from the figure that you confirm here."))
-        self.fields["patient"] = gr.Textbox(label="Patient id", max_length=100, max_lines=1)
+        self.fields["patient"] = gr.Textbox(
+            label="Patient id", max_length=100, max_lines=1, html_attributes=_NOT_REMEMBERED
+        )
         with gr.Row():
             self._number("age", "Age (years)", min_width=90)
             self._number("weight", "Weight (kg)", min_width=90)
@@ -124,7 +132,10 @@ class Layout:
         self.confirm = gr.Button("I confirm the outlines, depths and %TBSA", variant="primary")
 
     def _number(self, name: str, label: str, **settings: Any) -> None:
-        self.fields[name] = gr.Number(label=label, **{"value": None, "min_width": 140, **settings})
+        """Gradio's own number field shows and sends 0 when empty, which is a plausible age or time."""
+        self.fields[name] = gr.Textbox(
+            label=label, max_lines=1, max_length=10, elem_classes="number", **{"min_width": 140, **settings}
+        )
 
 
 def _html(value: str = "", elem_id: str | None = None) -> gr.HTML:

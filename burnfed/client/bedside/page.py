@@ -109,7 +109,7 @@ class Page:
                 changes[slot.board] = fragment("board", upload, review.sightings(upload)) if upload else ""
         return changes | {
             self.ui.add_hand: gr.UploadButton(visible=scale == "hand-photo"),
-            self.ui.fields["marker"]: gr.Number(visible=scale == "marker"),
+            self.ui.fields["marker"]: gr.Textbox(visible=scale == "marker"),
             self.ui.fields["palm"]: gr.Checkbox(visible=scale != "marker"),
         }
 
@@ -123,10 +123,10 @@ class Page:
 
     def _remove(self, place: int | None, values: Values) -> Values:
         if place is None:
-            values[self.visit].hand, emptied = None, {"hand-distance": None, "same-distance": False}
+            values[self.visit].hand, emptied = None, {"hand-distance": "", "same-distance": False}
         else:
             values[self.visit].burns.pop(place, None)
-            emptied = {f"{name}-{place}": empty for name, empty in PHOTO_FIELDS.items()}
+            emptied = {f"{name}-{place}": "" for name in PHOTO_FIELDS}
         return self._redraw(values) | {self.ui.fields[name]: empty for name, empty in emptied.items()}
 
     def _brush_for(self, place: int | None) -> Callable[..., Values]:
@@ -143,14 +143,14 @@ class Page:
 
     def _adopt(self, values: Values) -> Values:
         found = self._review(values).assessment
-        return {self.ui.fields["tbsa"]: round(found.deeper_tbsa or 0, 2) if found else None}
+        return {self.ui.fields["tbsa"]: f"{found.deeper_tbsa:.2f}" if found else ""}
 
     def _confirm(self, values: Values) -> Values:
         ui, review = self.ui, self._review(values)
         try:
-            if review.form["tbsa"] is None:
+            if (tbsa := review.number("tbsa")) is None:
                 raise InputError("Type the %TBSA for fluids, or use the estimate.")
-            require_plausible("burn", review.form["tbsa"])
+            require_plausible("burn", tbsa)
         except InputError as error:
             return {ui.summary: fragment("message", str(error), "refusal")}
         plan: FluidPlan | str

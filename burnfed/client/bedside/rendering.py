@@ -40,4 +40,4 @@ def _svg_path(outline: np.ndarray) -> str:
 
 def _amount(value: float) -> str:
     """A newborn's rate needs its decimal."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}".removesuffix(".0")
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}".removesuffix(".0")

@@ -1,5 +1,6 @@
 """A visit together with the page's form: the figures that follow from both."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -42,11 +43,17 @@ class Review:
         return self.outcome if isinstance(self.outcome, Assessment) else None
 
     def fluids(self, childhood: Childhood) -> FluidPlan:
-        needed = {"tbsa": "%TBSA", "weight": "weight", "age": "age", "hours": "hours since the injury"}
-        if missing := [words for name, words in needed.items() if self.form[name] is None]:
-            raise InputError(f"Fluids need the {', the '.join(missing)}.")
-        tbsa, weight_kg, age_years, hours = (self.form[name] for name in needed)
-        return plan_fluids(tbsa, weight_kg, age_years, hours, self.form["given"] or 0, childhood=childhood)
+        tbsa, weight_kg, age_years, hours = map(self.number, ("tbsa", "weight", "age", "hours"))
+        if tbsa is None or weight_kg is None or age_years is None or hours is None:
+            raise InputError("Fluids need the weight, the age and the hours since the injury.")
+        return plan_fluids(tbsa, weight_kg, age_years, hours, self.number("given") or 0, childhood=childhood)
+
+    def number(self, name: str) -> float | None:
+        """A decimal comma is read, but "1,500" and "1.500" could each be a thousand times the other."""
+        text = (self.form[name] or "").strip()
+        if text and not re.fullmatch(r"\d+[.,]?|\d*[.,]\d{1,2}", text):
+            raise InputError(f"'{text}' is not a plain number. Type digits, with at most two decimals.")
+        return float(text.replace(",", ".")) if text else None
 
     def _measure(self) -> Assessment:
         uploads, scale = self.visit.uploads(self.viewing), self.viewing.scale
@@ -56,12 +63,12 @@ class Review:
             raise InputError("Add a photo of each burn.")
         if scale == "hand-photo" and self.visit.hand is None:
             raise InputError("Add a photo of the patient's open hand, palm side up.")
-        if scale == "marker" and self.form["marker"] is None:
+        if scale == "marker" and self.number("marker") is None:
             raise InputError("Give the side of the marker's black square.")
         seen = [sighting for upload in uploads for sighting in self.sightings(upload)]
         burns = [
-            replace(burn, stated_depth=depth or None)
-            for burn, depth in zip([s for s in seen if s.task == "burn"], self._each("depth"), strict=True)
+            replace(burn, stated_depth=self.form[name] or None)
+            for burn, name in zip([s for s in seen if s.task == "burn"], self._names("depth"), strict=True)
         ]
         hands = [sighting for sighting in seen if sighting.task != "burn"]
         return measure(self.viewing.model.card, burns, hands, self._conditions())
@@ -69,18 +76,18 @@ class Review:
     def _conditions(self) -> Conditions:
         form, scale = self.form, self.viewing.scale
         return Conditions(
-            distance_cm=self._each("distance"),
-            hand_distance_cm=form["hand-distance"] if scale == "hand-photo" else None,
+            distance_cm=list(map(self.number, self._names("distance"))),
+            hand_distance_cm=self.number("hand-distance") if scale == "hand-photo" else None,
             same_distance=scale == "hand-photo" and form["same-distance"],
             hand_in_photo=scale == "hand-in-photo",
             palm=self.viewing.rule == "palm",
-            marker_cm=form["marker"] if scale == "marker" else None,
-            height_cm=form["height"],
-            weight_kg=form["weight"],
-            age_years=form["age"],
-            region=self._each("region"),
-            circumference_cm=self._each("circumference"),
+            marker_cm=self.number("marker") if scale == "marker" else None,
+            height_cm=self.number("height"),
+            weight_kg=self.number("weight"),
+            age_years=self.number("age"),
+            region=[form[name] for name in self._names("region")],
+            circumference_cm=list(map(self.number, self._names("circumference"))),
         )
 
-    def _each(self, name: str) -> list[Any]:
-        return [self.form[f"{name}-{place}"] for place in self.visit.burns]
+    def _names(self, field: str) -> list[str]:
+        return [f"{field}-{place}" for place in self.visit.burns]

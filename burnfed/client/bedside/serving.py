@@ -93,11 +93,11 @@ def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, 
             ssr_mode=False,
             footer_links=[],
             max_file_size=_MAX_UPLOAD,
-            theme=gr.themes.Base("teal", font=["system-ui", "sans-serif"], font_mono=["monospace"]).set(
-                button_primary_background_fill="*primary_700", body_text_color_subdued="*neutral_500"
-            ),
+            theme=gr.themes.Base(
+                primary_hue="teal", font=["system-ui", "sans-serif"], font_mono=["monospace"]
+            ).set(button_primary_background_fill="*primary_700", body_text_color_subdued="*neutral_500"),
             css=asset("page.css"),
-            head=f"<script>{asset('printing.js')}</script>",
+            head=f"<script>{asset('page.js')}</script><style>{asset('media.css')}</style>",
             quiet=True,
             prevent_thread_lock=True,
         )

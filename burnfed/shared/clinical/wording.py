@@ -31,7 +31,9 @@ def estimate_text(percent: float | None, interval: tuple[float, float] | None) -
 def depth_text(depth: str | None, probabilities: Mapping[str, float] | None) -> str:
     if depth is None:
         return "not judged"
-    ranked = sorted((probabilities or {}).items(), key=lambda item: -item[1])
-    # Rounding must not turn a small chance into none, or a large one into certainty.
-    chances = [f"{DEPTH_NAMES[name]} {min(max(chance, 0.01), 0.99):.0%}" for name, chance in ranked]
-    return ", ".join(chances) or DEPTH_NAMES[depth]
+    if not probabilities:
+        return DEPTH_NAMES[depth]
+    # Not as percentages, which would pass for areas, and never rounded to none or to certainty.
+    chances = {name: f"{min(max(chance, 0.01), 0.99):.2f}" for name, chance in probabilities.items()}
+    others = ", ".join(f"{DEPTH_NAMES[name]} {chance}" for name, chance in chances.items() if name != depth)
+    return f"{DEPTH_NAMES[depth]}, probability {chances[depth]} ({others})"

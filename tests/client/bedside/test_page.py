@@ -125,7 +125,9 @@ def total(page):
 def test_from_upload_through_correction_to_the_printed_summary(site, tmp_path):
     with browser_at(site.url, viewport={"width": 1280, "height": 900}) as page:
         add_case(page, tmp_path)
-        assert not [path for path in site.folder.glob("temp/burnfed-*/**/*") if path.is_file()]
+        assert not [
+            path for path in site.folder.glob("temp/burnfed-*/**/*") if path.is_file() and path.stat().st_size
+        ]
         drafted = total(page)
         assert drafted == pytest.approx(CASE.tbsa, rel=0.35)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from burnfed.client.bedside.review import Review
 from burnfed.client.bedside.serving import Address
 from burnfed.client.bedside.visit import MAX_BURN_PHOTOS, Picture, Stroke, Viewing, Visit
 from burnfed.shared.bundle.model import load_model
@@ -29,6 +30,16 @@ def test_corrections_outlast_a_change_of_model_and_a_refusal(finished_run, phant
     assert visit.burns[0].refusal.startswith("burn.jpg: No markers")
     visit.look(Viewing(load_model(finished_run), "hand-photo", "hand"))
     assert visit.burns[0].pictures["burn"].seen.outline[0, 0] and not visit.burns[0].refusal
+
+
+def test_typed_numbers_are_read_or_refused_and_an_empty_one_is_not_zero():
+    def read(text):
+        return Review(Visit(), None, {"given": text}).number("given")
+
+    assert list(map(read, ["", None, "0", " 2,5", "1500", ".5"])) == [None, None, 0, 2.5, 1500, 0.5]
+    for text in ("1,500", "1.500", "70 kg", "-1", "nan", "1e3"):
+        with pytest.raises(InputError, match="plain number"):
+            read(text)
 
 
 def test_uploads_are_deleted_even_when_there_are_too_many(tmp_path):

@@ -8,3 +8,8 @@ window.addEventListener("beforeprint", () => {
   paper.style.zoom = Math.min(1, 960 / paper.offsetHeight);
 });
 window.addEventListener("afterprint", () => document.querySelector("#paper")?.remove());
+
+// Phones then offer their number pad.
+document.addEventListener("pointerdown", ({ target }) => {
+  target.closest?.(".number")?.querySelector("input")?.setAttribute("inputmode", "decimal");
+});
