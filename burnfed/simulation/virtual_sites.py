@@ -43,8 +43,12 @@ def train_on(
     setup: Setup = UNTROUBLED,
     engine: Engine = run_locally,
     start: Bundle | None = None,
+    calibrate: bool = True,
 ) -> tuple[Bundle, History]:
-    """`folder` holds the sites' folders and the checkpoint, so the same call resumes."""
+    """`folder` holds the sites' folders and the checkpoint, so the same call resumes.
+
+    Calibration serves the bedside and changes no score, so a model that is only scored can do without.
+    """
     for name, samples in sites.items():
         home = home_of(name, folder)
         home.save_settings(SiteSettings(name=name, simulated=True))
@@ -53,6 +57,8 @@ def train_on(
             save_policy(home, setup.policy)
         save_snapshot(samples, home.study_folder(study_id))
     checkpoint = Checkpoint(folder)
+    if not calibrate:
+        checkpoint.history = checkpoint.history.model_copy(update={"calibrated": True})
 
     def job(link: Link) -> None:
         dropout_share = setup.faults.dropout_share

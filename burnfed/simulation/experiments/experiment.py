@@ -1,0 +1,140 @@
+"""Run an experiment, or resume it, and write its tables, figures and report."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from burnfed.server.run import FORMAT_VERSION, METRICS_FILE, REPORT_FILE, Run
+from burnfed.shared.data.table import format_table
+from burnfed.shared.errors import InputError
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.features.warming import warm_cache
+from burnfed.shared.files import write_atomically, write_json
+from burnfed.shared.progress import progress
+from burnfed.shared.study.files import load_study, vary
+from burnfed.shared.study.labels import is_used
+from burnfed.simulation.cohort import Photos, digest_of, read_photos, render_photos
+from burnfed.simulation.experiments.board import write_curves
+from burnfed.simulation.experiments.design import Design, find_design, load_design
+from burnfed.simulation.experiments.findings import Findings
+from burnfed.simulation.experiments.folds import cohort_of, count_folds
+from burnfed.simulation.experiments.report import render_report
+from burnfed.simulation.experiments.training import Trainer
+from burnfed.simulation.experiments.trials import Repeat
+from burnfed.simulation.experiments.variations import Variation, at_levels, combinations
+from burnfed.simulation.refusals import TRIALS_FOLDER, open_tidy_run
+from burnfed.simulation.setup import Folder, Folders, change_setup, load_setup, stated
+from burnfed.simulation.virtual_sites import open_engine
+
+
+def run_experiment(
+    name: Folder,
+    data: Folders = (),
+    *,
+    out: Folder,
+    test: Folders = (),
+    recipe: str | None = None,
+    study: Folder | None = None,
+    tasks: Iterable[str] = (),
+    sites: int | None = None,
+    rounds: int | None = None,
+    split: str | None = None,
+    seeds: int | None = None,
+    folds: int | str | None = None,
+    engine: str | None = None,
+    skip_bad: bool | None = None,
+    seed: int | None = None,
+) -> dict[str, Any]:
+    """`name` is a named experiment or a TOML file. Returns what `out`/metrics.json holds."""
+    file, study_file = find_design(str(name)), Path(study) if study else None
+    design = load_design(file, rounds=rounds, seeds=seeds, folds=folds or (1 if test else folds))
+    setup = change_setup(load_setup(study_file), design.simulation, file)
+    given = {
+        "data": data,
+        "test": test,
+        "sites": sites,
+        "split": split,
+        "engine": engine,
+        "skip_bad": skip_bad,
+    }
+    setup = change_setup(setup, stated(given))
+    if setup.test and design.folds != 1:
+        raise InputError("Folds choose the test patients, and so does --test. Leave out one of them.")
+    changes = dict(design.study)
+    own_recipe = changes.pop("recipe", None)
+    settings = vary(load_study(recipe or (None if study_file else own_recipe), study_file), changes)
+    no_test_share = {"test_share": 0} if setup.test or design.folds != 1 else {}
+    settings = vary(settings, stated({"tasks": list(tasks), "seed": seed, "parts": no_test_share}))
+    return _run(design, Variation(settings, setup), Path(out))
+
+
+def _run(design: Design, base: Variation, out: Path) -> dict[str, Any]:
+    if untrained := set(design.scored) - set(base.study.tasks):
+        raise InputError(f"The experiment scores '{min(untrained)}', which it does not train. Add that task.")
+    variations = [at_levels(base, design, levels) for levels in combinations(design)]
+    setup = base.setup
+    photos = read_photos(setup) if setup.data else None
+    resolved = design.model_dump(mode="json", exclude_none=True) | {
+        "study": base.study.model_dump(mode="json", exclude_none=True),
+        "simulation": setup.table(),
+    }
+    # Where the photos lie, and which engine runs, changes no result.
+    footing = setup.model_dump(exclude={"data", "test", "engine", "ray"})
+    digests = photos and (digest_of(photos.to_deal), digest_of(photos.set_aside))
+    inputs = repr((design.model_dump(exclude={"study", "simulation"}), footing, digests))
+    with open_tidy_run(out, base.study, inputs, {"simulation": setup.table()}) as run:
+        write_atomically(out / "experiment.toml", tomli_w.dumps(resolved))
+        photos = photos or render_photos(setup, out / "phantoms", base.study.seed)
+        return _write(out, _findings(run, design, base, variations, photos))
+
+
+def _findings(
+    run: Run, design: Design, base: Variation, variations: list[Variation], photos: Photos
+) -> Findings:
+    folds, cache = count_folds(photos, base.study, base.setup, design.folds), Cache()
+    # A split that cannot be made is found now, and not hours in.
+    cohorts = [cohort_of(photos, one.study, one.setup, design.folds, 1) for one in variations or [base]]
+    tested = len(cohorts[0].test)
+    if not tested:
+        raise InputError("No patient fell in the test part. Add data, or give --folds or --test.")
+    everything = [*photos.to_deal, *photos.set_aside]
+    for size in {
+        v.study.encoder.size for v in variations if v.study.needs_encoder and v.setup.engine == "local"
+    }:
+        warm_cache(filter(is_used, everything), size, cache)
+    trials, models = [], run.progress / "models"
+    total = design.seeds * folds * (len(variations) + design.search)
+    with open_engine(base.setup) as engine, progress("Running trials", total) as advance:
+        for seed in range(base.study.seed, base.study.seed + design.seeds):
+            for fold in range(1, folds + 1):
+                trainer = Trainer(models / f"{seed}-{fold}", engine, cache)
+                repeat = Repeat(
+                    design, base.seeded(seed), photos, fold, trainer, run.progress / TRIALS_FOLDER
+                )
+                for trial in repeat.trials():
+                    trials.append(trial)
+                    write_curves(run.folder / "tensorboard", trial)
+                    advance()
+                shutil.rmtree(trainer.folder, ignore_errors=True)
+    return Findings(design, base, photos, trials, tested / (len(everything) - tested))
+
+
+def _write(out: Path, findings: Findings) -> dict[str, Any]:
+    tables = findings.tables()
+    for name, rows in tables.items():
+        write_atomically(out / f"{name}.csv", format_table(list(rows[0]), rows))
+    page, figures = render_report(findings)
+    for figure in figures:
+        write_atomically(out / "figures" / f"{figure.name}.svg", figure.svg)
+    write_atomically(out / REPORT_FILE, page)
+    metrics = {
+        "format_version": FORMAT_VERSION,
+        "summary": tables.get("summary", []),
+        "tests": tables.get("tests", []),
+        "skipped_files": [{"file": file, "cause": cause} for file, cause in findings.photos.skipped],
+    }
+    write_json(out / METRICS_FILE, metrics)
+    return metrics

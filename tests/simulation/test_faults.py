@@ -1,0 +1,52 @@
+from dataclasses import replace
+from itertools import cycle
+from typing import get_args
+
+import pytest
+
+import burnfed
+from burnfed.shared.data.sample import DEPTHS
+from burnfed.shared.study.classes import ClassSet, class_index
+from burnfed.shared.study.files import load_study, vary
+from burnfed.shared.study.labels import part_in
+from burnfed.simulation.faults import mislabel
+from burnfed.simulation.setup import Faults, Setup
+from burnfed.simulation.splits import split_sites
+from burnfed.simulation.virtual_sites import train_on
+
+
+@pytest.fixture(scope="module")
+def sites(burns):
+    return split_sites(burnfed.read_dataset(burns), 4, "iid", 0)
+
+
+@pytest.mark.parametrize("classes", get_args(ClassSet))
+def test_a_mislabelling_site_gets_every_class_wrong_but_for_test_patients(sites, classes):
+    study, depths = vary(load_study(), {"classes": classes}), cycle(DEPTHS)
+    sites = {name: [replace(sample, depth=next(depths)) for sample in held] for name, held in sites.items()}
+    after = mislabel(sites, study, Faults(mislabelling_sites=1))
+    assert [after[name] == sites[name] for name in sites] == [False, True, True, True]
+    for true, given in zip(sites["site-1"], after["site-1"], strict=True):
+        if part_in(study, true) == "test" or class_index(classes, true.depth) is None:
+            assert given == true
+        else:
+            assert class_index(classes, given.depth) not in (None, class_index(classes, true.depth))
+
+
+def test_a_share_of_the_patients_can_be_mislabelled(sites):
+    study = vary(load_study(), {"parts": {"test_share": 0}})
+    after = mislabel(sites, study, Faults(mislabelling_sites=4, mislabelled_share=0.25))
+    assert 5 <= sum(a != b for name in sites for a, b in zip(sites[name], after[name], strict=True)) <= 20
+
+
+def test_dropouts_follow_the_seed_with_or_without_masks_and_never_break_the_quorum(
+    sites, depth_study, tmp_path
+):
+    study, results = load_study(file=depth_study, rounds=6), []
+    for masked in (False, True):
+        setup = Setup(faults=Faults(dropout_share=0.4), secure_sums=masked)
+        bundle, history = train_on(sites, study, "0" * 32, tmp_path / str(masked), setup)
+        results.append((bundle.digest, [entry.trained_by for entry in history.curves["depth"].rounds[1:]]))
+    assert results[0] == results[1]
+    assert 2 <= min(map(len, results[0][1])) < 4
+    assert len(set(results[0][1])) > 2
