@@ -153,7 +153,7 @@ def twelve_megapixels(shot):
     """With a sensor's noise, which makes the file as large, and as slow to decode, as a phone's."""
     scale = math.sqrt(12e6 / math.prod(shot.photo.image.shape[:2]))
     large = cv2.resize(shot.photo.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-    noise = np.random.default_rng(0).integers(-7, 8, large.shape, np.int16)
+    noise = np.random.default_rng(0).integers(-14, 15, large.shape, np.int16)
     return replace(shot, photo=replace(shot.photo, image=(large + noise).clip(0, 255).astype(np.uint8)))
 
 

@@ -1,5 +1,6 @@
 """Commands for a clinician."""
 
+import gc
 import json
 import os
 from dataclasses import asdict
@@ -71,7 +72,13 @@ def assess(
     }
     # A slip is refused before the model takes seconds to load.
     Conditions(**stated).method(len(photos), hand is not None)
-    assessment = burnfed.load_model(model).assess(photos, hand, **stated)
+    # Importing torch makes many objects that never become garbage. Scanning them is much of the wait.
+    gc.disable()
+    try:
+        assessment = burnfed.load_model(model).assess(photos, hand, **stated)
+    finally:
+        gc.freeze()
+        gc.enable()
     if as_json:
         print(json.dumps(assessment.to_json(), indent=2))
     else:

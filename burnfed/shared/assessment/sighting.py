@@ -21,6 +21,7 @@ WORKING_PX = 1000
 
 _MARKER_PX = 2000
 _HAND_MARGIN = 0.22
+_PALM_SHARE = (0.35, 0.85)
 
 
 @dataclass(frozen=True)
@@ -102,11 +103,11 @@ def see_hand_beside(model: Model, burn: Sighting, rule: OutlineTask) -> Sighting
         window = np.s_[
             max(top - margin, 0) : top + height + margin, max(left - margin, 0) : left + width + margin
         ]
-    close_up, known = _predict(model, burn.sample, burn.pixels[window]), model.card.calibration.likeness
-    # A hand among burns and bedding is unlike any training photo. Still, it must be more hand than burn.
-    if rule in known and "burn" in known:
-        as_hand, as_burn = (known[task].strangeness_of(close_up.photo)[0] for task in (rule, "burn"))
-        if as_hand > as_burn:
+    close_up = _predict(model, burn.sample, burn.pixels[window])
+    # A hand among burns is unlike any training photo, so that test cannot tell a false one. Its palm can.
+    if {"hand", "palm"} <= set(model.tasks):
+        hand, palm = (close_up.outline(task, outline[window].shape) for task in ("hand", "palm"))
+        if not _PALM_SHARE[0] * hand.sum() <= (hand & palm).sum() <= _PALM_SHARE[1] * hand.sum():
             return no_hand
     outline[window] = close_up.outline(rule, outline[window].shape)
     unsure = unsure_share(close_up.margins(rule)) * outline[window].size / outline.size

@@ -36,12 +36,9 @@ class Likeness(Record):
         mean_text, sd_text = (vector.astype("<f2").tobytes().hex() for vector in (mean, sd))
         return cls(encoder=encoder, mean=mean_text, sd=sd_text, limits=limits.tolist())
 
-    def strangeness_of(self, photo: Photo) -> np.ndarray:
-        mean, sd = (np.frombuffer(bytes.fromhex(text), "<f2").astype(float) for text in (self.mean, self.sd))
-        return strangeness(describe(photo, self.encoder), mean, sd)
-
     def admits(self, photo: Photo) -> bool:
-        return bool((self.strangeness_of(photo) <= self.limits).all())
+        mean, sd = (np.frombuffer(bytes.fromhex(text), "<f2").astype(float) for text in (self.mean, self.sd))
+        return bool((strangeness(describe(photo, self.encoder), mean, sd) <= self.limits).all())
 
 
 def describe(photo: Photo, settings: EncoderSettings) -> np.ndarray:

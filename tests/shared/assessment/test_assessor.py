@@ -111,3 +111,19 @@ def test_a_model_trained_on_phantoms_refuses_real_photos(model, real_data):
     for photo in [bus, *sorted((real_data / "burns/images").iterdir())[::20]]:
         with pytest.raises(burnfed.InputError, match="cannot assess real photos"):
             model.assess(photo)
+
+
+def test_a_model_that_does_not_read_the_encoder_assesses_and_refuses_too(tmp_path):
+    (study := tmp_path / "study.toml").write_text(
+        'tasks = ["burn"]\nparts = { test_share = 0, validation_share = 0 }\n'
+        '[burn]\nmodel = "unet"\nrounds = 1\noptions = { size = 64, width = 32, pretrained = false }\n'
+        "[simulation]\nphantom_cases = 24\nsites = 1\n"
+    )
+    burnfed.simulate(study=study, out=tmp_path / "run")
+    model, body = burnfed.load_model(tmp_path / "run"), {"height_cm": 170, "weight_kg": 70}
+    found = model.assess(save_photo(shoot_with_marker(CASE), tmp_path / "burn.jpg"), marker_cm=5, **body)
+    assert model.card.encoder_sha256 is None
+    assert found.depth is None and found.interval.high > 2.5 * found.tbsa
+    Image.effect_mandelbrot((640, 480), (-2, -1, 1, 1), 50).save(tmp_path / "other.png")
+    with pytest.raises(burnfed.InputError, match="unlike"):
+        model.assess(tmp_path / "other.png")
