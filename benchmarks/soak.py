@@ -74,7 +74,7 @@ def bad_network(folder):
                 f"nft 'add rule ip faults loss iif eth0 numgen random mod 100 < {LOSS_PERCENT} counter drop'",
             )
         for command in (
-            ["vde_switch", "--hub", "--nostdin", "--tap", "tap-near", "--sock", f"{folder}/vde"],
+            ["vde_switch", "--hub", "--tap", "tap-near", "--sock", f"{folder}/vde"],
             ["wirefilter", "-v", f"{folder}/vde:tap://tap-far", "-d", str(DELAY_MS)],
         ):
             process = undo.enter_context(

@@ -5,6 +5,7 @@ import httpx
 import numpy as np
 import pytest
 
+from burnfed.client.deployment import node
 from burnfed.client.deployment.fleet import Fleet
 from burnfed.server.deployment.roster import Roster
 from burnfed.server.deployment.status import status
@@ -58,6 +59,14 @@ def test_a_slow_site_misses_deadlines_and_then_gets_only_the_current_round(netwo
 
     assert network.job(work) == ([[], [], []], [("slow", b"4")])
     assert seen == [b"1", b"4"]
+
+
+def test_work_that_takes_longer_than_the_grace_is_waited_for(network, monkeypatch):
+    beats, beat = threading.Semaphore(0), Fleet.beat
+    monkeypatch.setattr(Fleet, "beat", lambda fleet: (beat(fleet), beats.release()))
+    monkeypatch.setattr(node, "HEARTBEAT_S", 0.5)
+    network.attend("a", lambda payload: all(beats.acquire(timeout=LONG_S) for _ in range(8)) and b"done")
+    assert network.job(exchange) == [("a", b"done")]
 
 
 def test_a_site_that_restarts_gets_the_same_request_and_counts_once(network, meanwhile):

@@ -19,6 +19,7 @@ from flwr.superlink.main import create_app
 from burnfed.client.deployment import dialling
 from burnfed.client.deployment.fleet import Fleet
 from burnfed.client.deployment.node import Node, installed_app
+from burnfed.client.home import SiteSettings
 from burnfed.server.deployment.certificates import Certificates
 from burnfed.shared.enrolment import Membership, public_pem
 from burnfed.shared.protocol.messages import Reply
@@ -78,6 +79,7 @@ def stock(tmp_path):
 def test_an_app_that_a_stock_superlink_pushes_is_neither_fetched_nor_run(stock, tmp_path):
     state, membership, paths = stock
     home, mark = make_home(tmp_path / "home"), tmp_path / "it-ran"
+    home.save_settings(SiteSettings(name="a", membership=membership))
     bundle, _ = build_fab_from_files(
         {"pyproject.toml": PROJECT.encode(), "pushed.py": f"open({str(mark)!r}, 'w')\napp = None\n".encode()}
     )

@@ -1,6 +1,8 @@
 """Whole studies, with a coordinator and three sites as real processes. The tests share them."""
 
+import errno
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ from burnfed.client import exit as site_exit
 from burnfed.client import site as site_work
 from burnfed.client.deployment.node import installed_app
 from burnfed.client.privacy import secure_sum
+from burnfed.server.checkpoint import Checkpoint
 from burnfed.server.deployment.jobs import survey
 from burnfed.server.deployment.ledger import Ledger
 from burnfed.server.deployment.roster import Roster
@@ -64,15 +67,29 @@ def undisturbed(cluster, burn_study):
     return train(cluster.coordinator, load_study(file=burn_study), cluster.folder / "undisturbed")
 
 
+def add_site(cluster):
+    """A site in this process, where a test can break it. Each has its own name, as peers remember keys."""
+    home = cluster.enrol(name := f"fourth-{len(cluster.states())}")
+    home.save_settings(home.settings().model_copy(update={"data": (cluster.folder / "data" / "site-1",)}))
+    cluster.run_node(home, installed_app())
+    return name
+
+
 @pytest.fixture
 def fourth(cluster):
-    """A site in this process, where a test can break it. Each has its own name, as peers remember keys."""
-    home = cluster.enrol(f"fourth-{len(cluster.states())}")
-    settings = home.settings()
-    home.save_settings(settings.model_copy(update={"data": (cluster.folder / "data" / "site-1",)}))
-    cluster.run_node(home, installed_app())
-    yield settings.name
-    Roster(cluster.coordinator).revoke(settings.name)
+    yield (name := add_site(cluster))
+    Roster(cluster.coordinator).revoke(name)
+
+
+def after_each_round(monkeypatch, act):
+    save = Checkpoint.save
+
+    def save_and_act(checkpoint, *parts):
+        save(checkpoint, *parts)
+        if checkpoint.averaging:
+            act(checkpoint.averaging.finished)
+
+    monkeypatch.setattr(Checkpoint, "save", save_and_act)
 
 
 def await_round(cluster, number):
@@ -135,6 +152,35 @@ def test_a_coordinator_killed_mid_round_ends_with_the_same_model(cluster, burn_s
     assert [entry.ethics for entry in Ledger(cluster.coordinator).entries() if entry.run == tmp_path] == [
         "REC 1"
     ]
+
+
+def test_a_full_disk_gives_a_clear_error_and_loses_no_round(
+    cluster, burn_study, undisturbed, tmp_path, monkeypatch
+):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    study = load_study(file=burn_study)
+    with monkeypatch.context() as patch, pytest.raises(BurnfedError, match=r"Cannot write .*No space left"):
+        after_each_round(patch, lambda finished: finished == 2 and patch.setattr(os, "fsync", full))
+        train(cluster.coordinator, study, tmp_path)
+    assert Checkpoint(tmp_path / "progress").averaging.finished == 2
+    assert train(cluster.coordinator, study, tmp_path)["model"] == undisturbed["model"]
+
+
+def test_a_site_may_join_a_running_study_and_be_revoked_from_it(cluster, burn_study, tmp_path, monkeypatch):
+    late = []
+
+    def act(finished):
+        if finished == 1:
+            late.append(add_site(cluster))
+        if finished == 2:
+            command("server", "revoke", cluster.coordinator.folder, *late)
+
+    after_each_round(monkeypatch, act)
+    rounds = train(cluster.coordinator, load_study(file=burn_study, rounds=3), tmp_path)["rounds"]["burn"]
+    assert [entry["trained_by"] for entry in rounds[1:]] == [SITES, [*late, *SITES], SITES]
+    assert "has revoked this site" in until(lambda: cluster.failures.get(*late))
 
 
 def nan_training(monkeypatch):

@@ -59,11 +59,8 @@ class Fleet:
         if not response.messages_list or not response.message_object_trees:
             return None
         message, tree = message_from_proto(response.messages_list[0]), response.message_object_trees[0]
-        if (
-            len(tree.children) > MAX_CHUNKS
-            or not message.has_content()
-            or not (head := payload_in(message.content))
-        ):
+        head = payload_in(message.content) if message.has_content() else b""
+        if not head or len(tree.children) > MAX_CHUNKS:
             return _carrying(message, b"")
         chunks = []
         for child in tree.children:

@@ -1,5 +1,6 @@
 """A site's one warm process: wait for a request, answer it, and outlast any fault of the network."""
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from burnfed.client.home import Home
 from burnfed.shared.enrolment import Membership
 from burnfed.shared.errors import InputError
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.wire import HEARTBEAT_S
+from burnfed.shared.protocol.wire import HEARTBEAT_S, POLL_S
 
 App = Callable[[Message, Context], Message]
 
@@ -82,15 +83,16 @@ class Node:
         if self._app is None:
             with _beating(fleet):
                 self._app = self._load_app()
-        if request := fleet.receive():
-            # Work that outlived its connection is not done twice, and a secure sum's step must not be.
-            if not self._reply or self._reply.metadata.reply_to_message_id != request.metadata.message_id:
-                self._reply = None
-                with _beating(fleet):
-                    self._reply = self._reply_to(request, self._app, fleet.node_id)
-            fleet.send(self._reply)
-        else:
+        # A call that outlasts any poll is a slow download.
+        with _beating(fleet, delay_s=POLL_S):
+            request = fleet.receive()
+        # Work that outlived its connection is not done twice, and a secure sum's step must not be.
+        if self._reply and not (request and _answers(self._reply, request)):
             self._reply = None
+        if request:
+            with _beating(fleet):
+                self._reply = self._reply or self._reply_to(request, self._app, fleet.node_id)
+                fleet.send(self._reply)
         if self._last_said:
             log.info("Connected again.")
             self._last_said = ""
@@ -99,22 +101,27 @@ class Node:
         if request.metadata.message_type != MessageType.QUERY:
             log.error("Refused a message that is not a burnfed request.")
             return Message(RecordDict(), reply_to=request)
-        config = {"home": str(self._home.folder)}
-        return app(request, Context(request.metadata.run_id, node_id, dict(config), RecordDict(), {}))
+        home = str(self._home.folder)
+        return app(request, Context(request.metadata.run_id, node_id, {"home": home}, RecordDict(), {}))
 
     def _say(self, error: Exception) -> None:
-        """Once for each kind of fault, however long it lasts."""
+        """Once for each kind of fault, however long it lasts and whatever its figures."""
         text = str(error) if isinstance(error, Unreachable) else explain(error, self._membership.address)
-        if text[:24] != self._last_said[:24]:
+        if re.sub(r"[\d,]", "", text) != re.sub(r"[\d,]", "", self._last_said):
             log.warning("%s Trying again.", text)
         self._last_said = text
 
 
+def _answers(reply: Message, request: Message) -> bool:
+    return reply.metadata.reply_to_message_id == request.metadata.message_id
+
+
 @contextmanager
-def _beating(fleet: Fleet) -> Iterator[None]:
+def _beating(fleet: Fleet, delay_s: float = 0) -> Iterator[None]:
     done = threading.Event()
 
     def beat() -> None:
+        done.wait(delay_s)
         while not done.wait(HEARTBEAT_S):
             with suppress(httpx.HTTPError, ValueError, RuntimeError):
                 fleet.beat()

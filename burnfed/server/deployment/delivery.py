@@ -21,10 +21,9 @@ class _Parcel(Record):
 
 def deliver(link: Link, ledger: Ledger, entry: Entry, study: Study, model: Bundle) -> None:
     """To the sites in `entry.owed_to`. The ledger then lists those that are still without it."""
-    # Any one site may take its model, whoever else is there.
     federation = Federation(link, vary(study, {"federation": {"patience_s": 0}}), entry.id)
     with suppress(NoQuorum):
-        federation.sum(Keep(), model)
+        federation.sum(Keep(), model, among=entry.owed_to)
     served = federation.expected - federation.left_out.keys()
     owed = tuple(sorted((set(entry.owed_to) - served) & set(link.members())))
     if owed:

@@ -100,16 +100,18 @@ def _reconnect(coordinator: Coordinator) -> Channel:
 class ChannelGrid(PollingGrid):
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._latest: dict[str, dict[str, Any]] = {}
         self._sent: dict[str, Message] = {}
 
     def sites(self) -> dict[str, dict[str, Any]]:
-        return self._channel.ask("status")["sites"]
+        self._latest = self._channel.ask("status")["sites"]
+        return self._latest
 
     def names(self) -> dict[int, str]:
         return {facts["node"]: site for site, facts in self.sites().items()}
 
     def key_of(self, site: str) -> bytes | None:
-        facts = self.sites().get(site)
+        facts = self._latest.get(site)
         return facts["key"].encode() if facts else None
 
     def get_node_ids(self) -> list[int]:

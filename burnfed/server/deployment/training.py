@@ -97,7 +97,7 @@ def _train_and_score(
         ledger.save(entry)
     run.save_model(model)
     scored = score_at_sites(federation, model)
-    done = {"finished": now(), "model_sha256": model.digest, "owed_to": entry.sites}
+    done = {"finished": now(), "model_sha256": model.digest, "owed_to": tuple(federation.expected)}
     deliver(federation.link, ledger, entry.model_copy(update=done), study, model)
     return model, scored.values
 

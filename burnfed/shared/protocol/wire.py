@@ -27,7 +27,7 @@ HEARTBEAT_S = 5
 
 
 def payload_in(content: Mapping[str, Any]) -> bytes:
-    """Of a Flower RecordDict, or empty. Its `config_records` is a reference cycle, and hoards payloads."""
+    """Empty if the Flower RecordDict has none. Its `config_records` would pin payloads in a cycle."""
     payload = content.get(RECORD_KEY, {}).get(PAYLOAD_KEY)
     return payload if isinstance(payload, bytes) else b""
 
