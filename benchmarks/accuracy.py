@@ -1,0 +1,77 @@
+"""The `fast` recipe's accuracy on real photos. Usage: accuracy.py OUT [burns] [skew] [privacy]
+
+Finished runs in OUT are reused. The photos come from BURNFED_TEST_DATA.
+"""
+
+import json
+import os
+import statistics
+import sys
+from functools import reduce
+from pathlib import Path
+
+import burnfed
+
+DATA = Path(os.environ["BURNFED_TEST_DATA"])
+BURNS_AND_HANDS = [DATA / "burns", DATA / "hands"]
+SEEDS = range(5)
+
+
+def run(folder: Path, data: list[Path], study: str = "", **options: object) -> dict:
+    if not (folder / "metrics.json").exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        file = folder.with_suffix(".toml")
+        file.write_text(study)
+        burnfed.simulate(data, study=file, out=folder, **options)
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def show(title: str, runs: list[dict], *keys: str) -> None:
+    for key in keys:
+        values = [reduce(lambda table, name: (table or {}).get(name), key.split("/"), one) for one in runs]
+        known = [value for value in values if value is not None]
+        spread = f" ± {statistics.stdev(known):.3f}" if len(known) > 1 else ""
+        mean = f"{statistics.mean(known):.3f}" if known else "not available"
+        print(f"{title}, {key}: {mean}{spread}  {[round(value, 3) for value in known]}", flush=True)
+
+
+def burns(out: Path) -> None:
+    runs = [run(out / f"iid-{seed}", BURNS_AND_HANDS, seed=seed) for seed in SEEDS]
+    show("iid", runs, "burn/dice", "burn/dice_mean", "hand/dice", "palm/dice", "burn/median_area_error")
+    show("iid", runs, "depth/accuracy", "depth/balanced_accuracy", "forest/accuracy")
+    show("iid", runs, *(f"false_rates/{task}/rate" for task in ("burn", "hand", "palm")))
+    show("iid", runs, "tbsa/median_relative_error", "traffic/largest_round_upload_bytes")
+    for band in sorted({band for one in runs for band in one["burn"]["by_size"]}):
+        show(
+            "iid",
+            runs,
+            *(f"burn/by_size/{band}/{key}" for key in ("photos", "dice_mean", "median_area_error")),
+        )
+
+
+def skew(out: Path) -> None:
+    forests = {}
+    for sites, tasks in [(1, '"burn", "depth", "forest"'), (4, '"burn", "depth", "forest"'), (8, '"forest"')]:
+        folders = [out / f"skew-{sites}-{seed}" for seed in SEEDS]
+        runs = [
+            run(folder, BURNS_AND_HANDS, f"tasks = [{tasks}]", seed=seed, sites=sites, split="dirichlet:0.1")
+            for seed, folder in zip(SEEDS, folders, strict=True)
+        ]
+        show(f"dirichlet:0.1, {sites} sites", runs, "burn/dice", "depth/accuracy", "forest/accuracy")
+        forests[sites] = [(folder / "model" / "forest.safetensors").read_bytes() for folder in folders]
+    print("The same forest for 1, 4 and 8 sites:", forests[1] == forests[4] == forests[8])
+
+
+def privacy(out: Path) -> None:
+    """The noise follows no seed, so each epsilon is run three times."""
+    train, test = [DATA / "wounds" / "train"], DATA / "wounds" / "test"
+    for epsilon in (8, 3, 1):
+        study = f'tasks = ["burn"]\n[privacy]\nepsilon = {epsilon}'
+        runs = [run(out / f"epsilon-{epsilon}-{repeat}", train, study, test=test) for repeat in range(3)]
+        show(f"epsilon {epsilon}", runs, "burn/dice", "burn/dice_mean")
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (burns, skew, privacy)}
+    for name in sys.argv[2:] or jobs:
+        jobs[name](Path(sys.argv[1]))
