@@ -6,6 +6,7 @@ from typing import Self
 import httpx
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.app import ConfigRecord, Message, RecordDict
+from flwr.app.message.message import make_message
 from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2, heartbeat_pb2, message_pb2
@@ -111,4 +112,4 @@ def is_unauthorised(error: Exception) -> bool:
 
 def _carrying(message: Message, payload: bytes) -> Message:
     """The same envelope around this payload alone."""
-    return Message(RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: payload})}), metadata=message.metadata)
+    return make_message(message.metadata, RecordDict({RECORD_KEY: ConfigRecord({PAYLOAD_KEY: payload})}))

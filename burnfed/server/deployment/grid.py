@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.app.message.message import make_message
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -136,7 +137,7 @@ class ChannelGrid(PollingGrid):
             )
             for message, message_id in zip(group, ids, strict=True):
                 message.metadata.__dict__["_message_id"] = message_id
-        self._sent = {m.metadata.message_id: Message(RecordDict(), metadata=m.metadata) for m in messages}
+        self._sent = {m.metadata.message_id: make_message(m.metadata, RecordDict()) for m in messages}
         return list(self._sent)
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:

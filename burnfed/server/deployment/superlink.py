@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flwr.app import ConfigRecord, Message, MessageType, Metadata, RecordDict
+from flwr.app.message.message import make_message
 from flwr.common.constant import HEARTBEAT_PATIENCE, NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, SUPERLINK_NODE_ID
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate import InMemoryLinkState, LinkStateFactory
@@ -98,7 +99,7 @@ class SuperLink:
             self.withdraw(node)
             route = (self.run_id, ids[node.id], SUPERLINK_NODE_ID, node.id)
             envelope = Metadata(*route, "", "", time.time(), deadline_s, MessageType.QUERY)
-            node.request = Message(content, metadata=envelope)
+            node.request = make_message(envelope, content)
             self.state.store_message_ins(node.request)
             store.preregister(self.run_id, ObjectTree(object_id=ids[node.id], children=children))
             node.called.set()
