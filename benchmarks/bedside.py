@@ -3,6 +3,7 @@
 python benchmarks/bedside.py speed MODEL      two 12-megapixel photos, warm and cold; needs an idle machine
 python benchmarks/bedside.py coverage MODEL   coverage of the 90% interval, and error by skin tone
 python benchmarks/bedside.py scales MODEL     the same with a marker at 45°, and with the hand beside the burn
+python benchmarks/bedside.py geometry MODEL   marker and limb on true masks, with no part for the model
 """
 
 import argparse
@@ -23,7 +24,10 @@ import numpy as np
 import burnfed
 from burnfed.shared.assessment import errors
 from burnfed.shared.assessment.conditions import Conditions
+from burnfed.shared.assessment.limb import unwrap
+from burnfed.shared.assessment.marker import find_marker, marker_plane
 from burnfed.shared.assessment.measure import measure
+from burnfed.shared.assessment.plane import Plane
 from burnfed.shared.assessment.sighting import see_burn, see_hand
 from burnfed.simulation.phantoms.case import Case, draw_case, shoot_burn, shoot_hand
 from burnfed.simulation.phantoms.folder import save_photo
@@ -108,6 +112,37 @@ def scales(model, cases, folder):
         report(name, trials)
 
 
+def geometry(_model, cases, _folder):
+    found = defaultdict(list)
+    for case in cases:
+        if case.curved:
+            shot = shoot_burn(case, 0)
+            mask, distance_cm = shot.photo.masks["burn"], shot.scene.pose.distance_cm
+            plane = Plane.square_on(mask.shape, distance_cm / shot.scene.camera.focal_px, distance_cm)
+            limb = unwrap(shot.photo.image, mask, plane, 2 * math.pi * shot.scene.surface.radius_cm)
+            percent = 100 * plane.area_cm2(mask) * limb.factor / case.body_cm2
+            found["limb, tipped" if case.tilted else "limb"].append(percent / case.burn_percents[0] - 1)
+            continue
+        shot = shoot_with_marker(case, 5, 45)
+        lens, mask = shot.scene.camera, shot.photo.masks["burn"]
+        camera = np.array(
+            [[lens.focal_px, 0, (lens.width - 1) / 2], [0, lens.focal_px, (lens.height - 1) / 2], [0, 0, 1]]
+        )
+        try:
+            corners = find_marker(shot.photo.image)
+        except burnfed.InputError as error:
+            print(f"{case.name}: {error}")
+            continue
+        for name, has_focal in (("marker at 45°", True), ("marker at 45°, no focal length", False)):
+            percent = 100 * marker_plane(corners, 5, camera, has_focal).area_cm2(mask) / case.body_cm2
+            found[name].append(percent / case.tbsa - 1)
+    for name, signed in found.items():
+        within = np.mean(np.abs(signed) <= 0.03)
+        print(
+            f"{name:32} n {len(signed):3}  {min(signed):+.1%} to {max(signed):+.1%}  within 3%: {within:.0%}"
+        )
+
+
 def report(name, trials):
     if trials:
         signed = np.array([each.error for each in trials])
@@ -164,7 +199,7 @@ def timed(work):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (speed, coverage, scales)}
+    jobs = {job.__name__: job for job in (speed, coverage, scales, geometry)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("model")

@@ -54,9 +54,9 @@ class Layout:
     def _summary(self) -> None:
         self.summary = _html(elem_id="summary")
         with gr.Row():
-            self.print = gr.Button("Print summary", variant="primary", interactive=False, min_width=160)
+            self.print = gr.Button("Print summary", variant="primary", interactive=False, min_width=200)
             self.save = gr.Button(
-                "Save for training", visible=self.can_save, interactive=False, min_width=175
+                "Save for training", visible=self.can_save, interactive=False, min_width=200
             )
             self.restart = gr.Button("New patient", min_width=140)
         self.saved = _html()
