@@ -23,6 +23,7 @@ _BUILT_IN = {
     "fusion": "burnfed.shared.models.fusion:Fusion",
     "gl-fusion": "burnfed.shared.models.gl_fusion:GlFusion",
     "mask-rcnn": "burnfed.shared.models.mask_rcnn:MaskRcnn",
+    "probe": "burnfed.shared.models.probe:Probe",
     "unet": "burnfed.shared.models.unet:UNet",
 }
 _registered: dict[str, type["Network"]] = {}
