@@ -28,7 +28,8 @@ class Job:
     learning_rate: float
     bfloat16: bool
     seed: int
-    imagenet_file: str
+    start_file: str
+    """The tensors that burnfed starts this network from, in order."""
     race: dict | None = None
     """The `curve` file, and the `dice` or `cpu_s` that ends it."""
 
@@ -57,14 +58,9 @@ def build(job):
 
 
 def starting_network(job):
-    torch.manual_seed(job.seed)
     network = build(job)
-    if job.model == "unet":
-        from safetensors.torch import load_file
-
-        loaded = network.encoder.model.load_state_dict(load_file(job.imagenet_file), strict=False)
-        assert not loaded.missing_keys
-        nn.init.constant_(network.segmentation_head[0].bias, -2)
+    tensors = torch.load(job.start_file, weights_only=True)
+    network.load_state_dict(dict(zip(network.state_dict(), tensors, strict=True)))
     return network
 
 

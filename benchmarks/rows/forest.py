@@ -10,6 +10,7 @@ from burnfed.shared.features.blocks import feature_names
 from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.protocol.question import Sum
 from burnfed.shared.terms import pack, to_term, to_values, unpack
+from rows.environments import CORES
 from rows.processes import timed
 from rows.table import Figure, Line
 
@@ -55,6 +56,8 @@ def _scikit_learn(rows, labels):
     ranking_s, ranking = timed(lambda: _fit(SETTINGS.ranking_trees, rows, labels))
     kept = np.argsort(-ranking.feature_importances_)[: SETTINGS.kept_features]
     final_s, _ = timed(lambda: _fit(SETTINGS.trees, rows[:, kept], labels))
+    # Features share out between cores better than trees do, so it is timed on one and credited with all.
+    ranking.set_params(n_jobs=1)
     whole = rows.copy()
 
     def score(forest, share, labels):
@@ -66,7 +69,7 @@ def _scikit_learn(rows, labels):
             ranking, rows[:, :_PERMUTED], labels, scoring=score, n_repeats=1, random_state=0
         )
     )
-    return ranking_s + final_s, share_s * (rows.shape[1] + 1) / (_PERMUTED + 1), kept
+    return ranking_s + final_s, share_s * (rows.shape[1] + 1) / (_PERMUTED + 1) / CORES, kept
 
 
 def measure(options):

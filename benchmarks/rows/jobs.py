@@ -12,11 +12,10 @@ from peers.scoring import dice, read_lines
 import burnfed
 from burnfed.shared import hardware
 from burnfed.shared.models.building import build_network
-from burnfed.shared.models.hub import pretrained_file
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.seeds import derive_seed
 from burnfed.shared.study.classes import class_index
-from burnfed.shared.study.files import load_study
+from burnfed.shared.study.files import load_study, merge
 from burnfed.shared.study.labels import is_labelled, part_in
 from burnfed.simulation.cohort import deal, read_photos
 from burnfed.simulation.setup import load_setup
@@ -25,13 +24,16 @@ from rows.processes import BURNFED, run
 
 HAS_BFLOAT16 = hardware.fast_dtype() == torch.bfloat16
 
+CALIBRATION = {True: "as shipped", False: "without calibration"}
+"""Calibration serves the bedside. It passes each photo through the encoder, and no peer does its like."""
+
 _FLOWER = ("python", "-c", "from peers.flower_apps import simulate; simulate()")
 
 
 class Contest:
     def __init__(self, options, table):
         """`table` is a study file with one task, and its [simulation]."""
-        self.options = options
+        self.options, self._table = options, table
         self.file = options.new_folder() / "study.toml"
         self.file.write_text(tomli_w.dumps(table))
         self.study, setup = load_study(file=self.file), load_setup(self.file)
@@ -39,8 +41,12 @@ class Contest:
         self.cohort = deal(read_photos(setup), self.study, setup)
         self.test = [s for s in self.cohort.test if is_labelled(s, self.task, self.study.classes)]
 
-    def peer_job(self, **settings):
-        study, task, ours = self.study, self.task, self.study.training(self.task)
+    def peer_job(self, training_settings=None, **changes):
+        """By default, the peer trains our network from our starting weights."""
+        study, task = self.study, self.task
+        ours, start_file = training_settings or study.training(task), self.options.new_folder() / "start.pt"
+        state = self._start(ours).state_dict()
+        torch.save([tensor.cpu() for name, tensor in state.items() if name != "class_weights"], start_file)
 
         def pairs(samples):
             return [
@@ -61,22 +67,29 @@ class Contest:
             size=ours.options.get("size") or ours.options.get("width_px"),
             bfloat16=HAS_BFLOAT16,
             seed=study.seed,
-            imagenet_file=str(pretrained_file("resnet18.a1_in1k")),
+            start_file=str(start_file),
             **ours.model_dump(include={"model", "rounds", "batch_size", "learning_rate"}),
         )
-        return replace(job, **settings)
+        return replace(job, **changes)
 
-    def ours(self):
+    def ours(self, calibrate):
         """The whole command, from a cold cache. It gives the cost, and the model."""
         folder, settings = self.options.new_folder(), self.study.training(self.task)
-        command = ["env", f"BURNFED_CACHE={folder}/cache", *BURNFED, "simulate", "--study", self.file]
+        table = merge(self._table, {"simulation": {"calibrate": calibrate}})
+        (folder / "study.toml").write_text(tomli_w.dumps(table))
+        command = ["env", f"BURNFED_CACHE={folder}/cache", *BURNFED, "simulate", "--study", "study.toml"]
         cost = run([*command, "--out", "run"], folder / "burnfed.log")
         model = burnfed.load_model(folder / "run")
         rounds = json.loads((folder / "run" / "metrics.json").read_bytes())["rounds"][self.task][1:]
-        holders = sum(map(bool, self.peer_job().sites))
+        holders = sum(
+            any(
+                part_in(self.study, s) == "train" and is_labelled(s, self.task, self.study.classes)
+                for s in held
+            )
+            for held in self.cohort.sites.values()
+        )
         assert len(rounds) == settings.rounds and all(len(entry["trained_by"]) >= holders for entry in rounds)
-        start = self._our_network()
-        start.load_pretrained()
+        start = self._start(settings)
         assert np.mean(get_weights(start).trained != model.bundle.weights[self.task].trained) > 0.9
         return cost, model
 
@@ -107,9 +120,12 @@ class Contest:
         done = len(read_lines(folder / "rounds.jsonl")) if (folder / "rounds.jsonl").exists() else 0
         return cost, done
 
-    def _our_network(self):
-        seed = derive_seed("start", self.study.seed, self.task)
-        return build_network(self.study.training(self.task), self.study.classes, seed=seed)
+    def _start(self, settings):
+        network = build_network(
+            settings, self.study.classes, seed=derive_seed("start", self.study.seed, self.task)
+        )
+        network.load_pretrained()
+        return network
 
     def _folder_for(self, job):
         folder = self.options.new_folder()
@@ -120,7 +136,6 @@ class Contest:
         assert photos == job.rounds * sum(map(len, job.sites)), "the peer left out photos"
         network = training.starting_network(job)
         before = get_weights(network).trained
-        assert len(before) == len(get_weights(self._our_network()).trained), "the networks differ"
         network.load_state_dict(torch.load(model_file, weights_only=True)["model"])
         assert np.mean(get_weights(network).trained != before) > 0.9, "the peer's weights did not move"
 

@@ -12,18 +12,17 @@ from burnfed.shared.bundle.model import Model
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.warming import warm_cache
 from burnfed.shared.study.files import load_study
+from burnfed.shared.study.settings import Training
 from burnfed.simulation.cohort import deal, read_photos
 from burnfed.simulation.setup import load_setup
 from burnfed.simulation.virtual_sites import train_on
-from rows.jobs import HAS_BFLOAT16, Contest, dice_of
+from rows.jobs import HAS_BFLOAT16, Contest, dice_of, same_training
 from rows.processes import run
 from rows.table import Figure, Line
 
 DICE = 0.85
 PATIENCE = 10
 """The peer stops with the round that takes it past this many times our CPU time."""
-
-_UNET = {"model": "unet", "size": 384, "rounds": 1000, "batch_size": 4, "learning_rate": 3e-4}
 
 
 def measure(options):
@@ -44,7 +43,8 @@ def measure(options):
         ends["burnfed"].append(read_lines(curves["burnfed"])[-1])
         limit_s = (1 if options.quick else PATIENCE) * ends["burnfed"][-1]["cpu_s"]
         race = {"curve": str(curves["flower"]), "dice": DICE, "cpu_s": limit_s}
-        job = contest.peer_job(**_UNET | ({"size": 64} if options.quick else {}), race=race)
+        unet = same_training("unet", {"size": 64 if options.quick else 384}, 1000, 4, 3e-4)
+        job = contest.peer_job(Training(**unet), race=race)
         contest.flower(job)
         ends["flower"].append(read_lines(curves["flower"])[-1])
 

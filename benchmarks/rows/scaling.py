@@ -8,8 +8,9 @@ from rows.table import Figure, Line
 
 
 def measure(options):
-    usual = 4 if options.quick else 80
-    folders, model = [phantoms(cases, 1) for cases in (usual, 10 * usual)], trained_model(small=True)
+    # The smallest size shows what start-up costs, which would otherwise hide any growth.
+    sizes = (3, 4, 40) if options.quick else (4, 80, 800)
+    folders, model = [phantoms(cases, 1) for cases in sizes], trained_model(small=True)
     photos = [len(list((folder / "images").iterdir())) for folder in folders]
 
     def cost(name, data, count):
@@ -28,19 +29,23 @@ def measure(options):
         return spent
 
     for name in ("check", "split", "evaluate"):
-        small, large = (
+        runs = [
             [cost(name, data, count) for _ in range(options.repeats(1 if name == "evaluate" else 2))]
             for data, count in zip(folders, photos, strict=True)
-        )
+        ]
         for what, unit, key in (("Time", "s", "wall_s"), ("Peak memory", "MB", "peak_mb")):
-            before, after = (Figure(values=[getattr(each, key) for each in runs]) for runs in (small, large))
-            in_step = Figure(values=[value * photos[1] / photos[0] for value in before.values])
+            least, usual, large = (Figure(values=[getattr(each, key) for each in size]) for size in runs)
+            added = [
+                f"{1000 * (figure.median - least.median) / (count - photos[0]):.3g} {unit} up to {count:,}"
+                for figure, count in ((usual, photos[1]), (large, photos[2]))
+            ]
+            in_step = Figure(values=[value * photos[2] / photos[1] for value in usual.values])
             yield Line(
-                work=f"{what} of `{name}`, {photos[1]:,} photos",
+                work=f"{what} of `{name}`, {photos[2]:,} phantoms",
                 unit=unit,
-                ours=after,
-                peers={f"in step with {before.text(unit)} for {photos[0]}": in_step},
+                ours=large,
+                peers={f"in step with {usual.text(unit)} for {photos[1]}": in_step},
                 times_better=1,
-                note="Phantoms, a cold cache and a 112 px encoder. The report and start-up count."
-                * (name == "evaluate" and unit == "s"),
+                note=f"Beyond start-up, 1,000 photos add {', and '.join(added)}."
+                + " A cold cache, a 112 px encoder, and the report." * (name == "evaluate"),
             )
