@@ -89,4 +89,4 @@ def _errors_by_patient(holdings: Holdings, model: Model, task: NetworkTask) -> l
     for sample, value in zip(samples, on_every_core(error, samples), strict=True):
         if value is not None:
             by_patient[sample.group].append(value)
-    return [np.mean(errors, axis=0) for errors in by_patient.values()]
+    return [np.array(errors).mean(0) for errors in by_patient.values()]

@@ -99,4 +99,4 @@ def _for_each(given: Value | Sequence[Value], photos: int, plural: str) -> list[
         raise InputError(
             f"There are {len(values)} {plural} for {photos} burn photos. Give one for all, or one for each."
         )
-    return values * (photos // len(values))  # type: ignore[return-value]
+    return values * (photos // len(values))

@@ -77,8 +77,10 @@ def _axis_from_edges(
         offsets = places + (centre - plane.foot_cm) @ normal
         edges = _edges(offsets, radii, plane.distance_cm)
         strength = np.minimum(*(np.interp(edge, offsets[1:-1], steps, 0, 0) for edge in edges))
-        first, last = np.percentile((points[::7] - plane.foot_cm) @ normal, [1, 99])
-        strength *= (edges[0] <= first + cell) & (edges[1] >= last - cell)
+        first, last = np.percentile((points[::7] - plane.foot_cm) @ normal, [0.2, 99.8])
+        strength *= (edges[0] <= first + cell / 2) & (edges[1] >= last - cell / 2)
+        # Char just inside the outline can be a stronger edge than the limb's, so the stated width counts too.
+        strength *= 1 - 3 * np.abs(radii / radius - 1)
         if strength.max() > best:
             best, found = strength.max(), (normal, float(offsets[strength.max(0).argmax()]))
     return found

@@ -30,7 +30,7 @@ def marker_picture(cell_px: int) -> np.ndarray:
 def marker_page(side_cm: float) -> bytes:
     """An A4 page, as PDF."""
     require_plausible("marker's side", side_cm)
-    page = Image.new("1", [round(cm * _PAGE_PX_PER_CM) for cm in _PAGE_CM], 1)  # type: ignore[arg-type]
+    page = Image.new("1", [round(cm * _PAGE_PX_PER_CM) for cm in _PAGE_CM], 1)
     card = Image.fromarray(marker_picture(round(side_cm / CELLS * _PAGE_PX_PER_CM)))
     left, top = (page.width - card.width) // 2, 7 * _PAGE_PX_PER_CM
     page.paste(card, (left, top))
@@ -80,8 +80,8 @@ def marker_plane(corners: np.ndarray, side_cm: float, camera: np.ndarray, trust_
     rotation = cv2.Rodrigues(turn)[0]
     to_px = camera @ np.column_stack([rotation[:, :2], shift.ravel()])
     # A photo that was cropped keeps a focal length that no longer fits it.
-    misfit = np.abs(_through(to_px, square[:, :2]) - corners).max() / side_px(corners)
-    if not trust_camera or misfit > 0.005:
+    misfit_px = np.abs(_through(to_px, square[:, :2]) - corners).max()
+    if not trust_camera or misfit_px > 0.25 + 0.001 * side_px(corners):
         to_px = _homography(square[:, :2], corners)
     eye = -rotation.T @ shift.ravel()
     return Plane(np.linalg.inv(to_px), eye[:2], abs(float(eye[2])))
@@ -95,7 +95,7 @@ def _sharpened(grey: np.ndarray, corners: np.ndarray) -> np.ndarray:
         side = np.outer(along, outward[::-1])
         band = _through(to_px, (side[:, None] + np.outer(0.5 + across, outward)).reshape(-1, 2))
         where = band.reshape(len(along), len(across), 2).astype(np.float32)
-        rise = np.diff(cv2.remap(grey, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+        rise = np.diff(cv2.remap(grey, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
         # The edge lies at the centroid of the rise from black to white, however blurred that is.
         weights = rise.clip(0) ** 2
         offsets = weights @ (across[1:] + across[:-1]) / 2 / weights.sum(1).clip(1e-6)

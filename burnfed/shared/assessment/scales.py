@@ -100,7 +100,7 @@ def _corner_sd(plane_of: Callable[[np.ndarray], Plane], corners: np.ndarray, out
     """A small marker says little about a plane far from it. Shaking its corners shows how little."""
     if not outline.any():
         return 0
-    shakes = np.random.default_rng(0).normal(0, 0.05 + 0.001 * side_px(corners), (16, 4, 2))
+    shakes = np.random.default_rng(0).normal(0, 0.1 + 0.001 * side_px(corners), (16, 4, 2))
     return float(np.std(np.log([plane_of(corners + shake).area_cm2(outline) for shake in shakes])))
 
 

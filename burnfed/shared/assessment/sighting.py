@@ -73,7 +73,7 @@ def see_burn(model: Model, path: Path, with_marker: bool = False) -> Sighting:
     _require_familiar(prediction, task)
     seen = Sighting("burn", sample, pixels, None, marker=marker)
     if task == "burn":
-        outline = prediction.outline("burn", card.shape) & (card == 0)
+        outline = prediction.outline("burn", pixels.shape[:2]) & (card == 0)
         seen = replace(seen, outline=outline, unsure_share=unsure_share(prediction.margins("burn")))
     return replace(seen, probabilities=prediction.depth) if "depth" in model.tasks else seen
 
@@ -89,7 +89,8 @@ def see_hand(model: Model, path: Path, rule: OutlineTask) -> Sighting:
 
 def see_hand_beside(model: Model, burn: Sighting, rule: OutlineTask) -> Sighting:
     """Find the hand in a burn's photo, then look at it closely, as the training photos of hands do."""
-    window, outline = np.s_[:, :], np.zeros(burn.pixels.shape[:2], bool)
+    window: tuple[slice, slice] = np.s_[:, :]
+    outline = np.zeros(burn.pixels.shape[:2], bool)
     no_hand = Sighting(rule, burn.sample, burn.pixels, outline)
     finder: OutlineTask = "hand" if "hand" in model.tasks else rule
     for _ in range(2):

@@ -12,6 +12,7 @@ from burnfed.simulation.phantoms.scene import Camera, Cylinder, Pose, Scene
 from tests.shared.assessment.true_outlines import measured, of_shot
 
 LIMBS = [case for index in range(40) if (case := draw_case(2, index, 4)).curved and not case.tilted]
+CHARRED_TO_THE_EDGE = draw_case(1, 40, 4)
 
 
 def band(from_deg, to_deg, length_cm, roll_deg=25, edges=True):
@@ -25,7 +26,7 @@ def band(from_deg, to_deg, length_cm, roll_deg=25, edges=True):
     return pixels, outline, plane, 5 * math.radians(to_deg - from_deg) * length_cm
 
 
-@pytest.mark.parametrize("case", LIMBS, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", [*LIMBS, CHARRED_TO_THE_EDGE], ids=lambda case: case.name)
 def test_a_phantoms_limb_is_unwrapped_within_five_percent(case):
     shot, hand = shoot_burn(case, 0), shoot_hand(case)
     stated = {"distance_cm": shot.scene.pose.distance_cm, "hand_distance_cm": hand.scene.pose.distance_cm}

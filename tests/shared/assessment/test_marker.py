@@ -26,6 +26,11 @@ def test_a_marker_measures_a_tilted_burn_within_three_percent(index, tilt_deg):
     assert reading(case, shot, focal_35mm=None).tbsa == pytest.approx(case.tbsa, rel=0.03)
 
 
+def test_a_small_markers_rough_corners_do_not_discredit_the_focal_length():
+    case = draw_case(1, 41, 4)
+    assert reading(case, shoot_with_marker(case, 5, 45)).tbsa == pytest.approx(case.tbsa, rel=0.03)
+
+
 def test_a_focal_length_that_does_not_fit_the_marker_is_set_aside():
     case = draw_case(2, 0, 4)
     assert reading(case, shoot_with_marker(case, 5, 45), focal_35mm=70).tbsa == pytest.approx(
