@@ -16,6 +16,8 @@ from burnfed.shared.study.labels import part_in
 from burnfed.shared.study.settings import Study
 from burnfed.simulation.setup import Faults
 
+_NO_DEADLINE_S = 365 * 86_400
+
 
 def mislabel(sites: Mapping[str, Sequence[Sample]], study: Study, faults: Faults) -> dict[str, list[Sample]]:
     """The first sites move each depth to the next class. Test patients keep the truth, to be scored by."""
@@ -64,7 +66,10 @@ class UnreliableFederation(Federation):
 
 
 class _LossyLink:
-    """Loses the next request to each absent site. They are back if the round has to be repeated."""
+    """Loses the next request to each absent site. They are back if the round has to be repeated.
+
+    It waits for the others however long they take: simulated sites queue for the same cores.
+    """
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -82,5 +87,5 @@ class _LossyLink:
     def exchange(self, requests: Mapping[str, bytes], deadline_s: float) -> Iterator[tuple[str, bytes]]:
         lost, self.absent = self.absent, set()
         return self._link.exchange(
-            {site: requests[site] for site in requests if site not in lost}, deadline_s
+            {site: requests[site] for site in requests if site not in lost}, _NO_DEADLINE_S
         )

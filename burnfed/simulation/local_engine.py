@@ -3,15 +3,15 @@
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from flwr.app import Context, Message, RecordDict
-from flwr.serverapp import Grid
 from flwr.supercore.task_identity import TaskIdentity
 
 from burnfed.client import app as client
-from burnfed.server.app import server_app
+from burnfed.server.app import PollingGrid, server_app
 from burnfed.server.link import Link
 from burnfed.shared import hardware
 
@@ -22,6 +22,8 @@ Answer = Callable[[Message, Context], Message]
 
 _RUN_ID = _COORDINATOR_ID = 1
 _WAIT_S = 0.25
+_WATCHED = 64
+"""Sites answer roughly in order, and watching all of them for each reply would be quadratic."""
 
 
 def run_locally(job: Job, homes: Mapping[str, Path]) -> None:
@@ -53,7 +55,7 @@ def _context(node: int, config: dict[str, Any]) -> Context:
     return Context(_RUN_ID, node, config, RecordDict(), {})
 
 
-class LocalGrid(Grid):
+class LocalGrid(PollingGrid):
     """Messages hold immutable bytes, so nothing is shared between the two ends."""
 
     def __init__(self, contexts: Mapping[int, Context], answer: Answer, pool: ThreadPoolExecutor) -> None:
@@ -75,30 +77,8 @@ class LocalGrid(Grid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
-        asked = {self._pending[key]: key for key in message_ids if key in self._pending}
+        waiting = (key for key in message_ids if key in self._pending)
+        asked = {self._pending[key]: key for key in islice(waiting, _WATCHED)}
         return [
             self._pending.pop(asked[done]).result() for done in wait(asked, _WAIT_S, FIRST_COMPLETED).done
         ]
-
-    def send_and_receive(
-        self, messages: Iterable[Message], *, timeout: float | None = None
-    ) -> Iterable[Message]:
-        sent = [self._pending.pop(key) for key in self.push_messages(messages)]
-        return [done.result() for done in wait(sent, timeout).done]
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
-
-    def set_run(self, run: Any) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Any:
-        return self._run

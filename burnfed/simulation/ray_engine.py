@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -40,15 +41,17 @@ def ray_engine(settings: RaySettings) -> Iterator[Engine]:
 
 def _start_actors(settings: RaySettings) -> list[Any]:
     """As many as the cluster has room for."""
+    import ray
     from flwr.simulation.ray_transport.ray_actor import ClientAppActor, pool_size_from_resources
 
-    share = {"num_cpus": settings.cpus_per_site, "num_gpus": settings.gpus_per_site}
+    gpus = int("GPU" in ray.cluster_resources()) if settings.gpus_per_site is None else settings.gpus_per_site
+    share = {"num_cpus": settings.cpus_per_site, "num_gpus": gpus}
     logging.getLogger("flwr").setLevel(logging.ERROR)  # It logs its own advice before it raises.
     try:
         count = pool_size_from_resources(share)
     except ValueError as error:
         raise InputError(
-            f"No Ray node has the {settings.cpus_per_site} CPUs and {settings.gpus_per_site:g} GPUs that one "
+            f"No Ray node has the {settings.cpus_per_site} CPUs and {gpus:g} GPUs that one "
             "site asks for. Lower --gpus-per-site, or cpus_per_site in [simulation.ray]."
         ) from error
     log.info("Ray runs up to %d sites at a time.", count)
@@ -87,7 +90,7 @@ def _connect(address: str | None) -> None:
     else:
         # Ray's switch for one machine, on any system: it then takes the loopback address as its own.
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "1")
+    warnings.filterwarnings("ignore", "Tip: In future versions of Ray", FutureWarning)
     import ray
 
     variables = {name: str(Path(os.environ[name]).absolute()) for name in _PASSED_ON if os.environ.get(name)}

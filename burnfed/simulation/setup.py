@@ -29,7 +29,8 @@ class RaySettings(Record):
     address: str | None = None
     """HOST:PORT of a cluster. With none, Ray starts on this machine."""
     cpus_per_site: int = Field(1, ge=1)
-    gpus_per_site: float = Field(0, ge=0, le=1)
+    gpus_per_site: float | None = Field(None, ge=0, le=1)
+    """With none, a whole GPU if the cluster has any."""
 
 
 class Setup(Record):

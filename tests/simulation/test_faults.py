@@ -2,10 +2,14 @@ from dataclasses import replace
 from itertools import cycle
 from typing import get_args
 
+import numpy as np
 import pytest
 
 import burnfed
+from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.sample import DEPTHS
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.scoring.outcomes import outcomes_of
 from burnfed.shared.study.classes import ClassSet, class_index
 from burnfed.shared.study.files import load_study, vary
 from burnfed.shared.study.labels import part_in
@@ -50,3 +54,26 @@ def test_dropouts_follow_the_seed_with_or_without_masks_and_never_break_the_quor
     assert results[0] == results[1]
     assert 2 <= min(map(len, results[0][1])) < 4
     assert len(set(results[0][1])) > 2
+
+
+def test_a_site_that_waits_for_a_core_is_not_late(sites, depth_study, tmp_path):
+    study = vary(
+        load_study(file=depth_study, rounds=1), {"federation": {"deadline_s": 1e-6, "patience_s": 0}}
+    )
+    _, history = train_on(sites, study, "0" * 32, tmp_path)
+    assert history.curves["depth"].rounds[1].trained_by == tuple(sites)
+
+
+def test_multi_krum_keeps_a_mislabelling_site_out_of_the_model(real_data, depth_study, tmp_path):
+    """Shown by the loss on true labels, which is steadier than accuracy on so few photos."""
+    samples = burnfed.read_dataset(real_data / "burns")
+    dealt, losses = split_sites(samples, 5, "iid", 0), []
+    for number, (strategy, liars) in enumerate([("fedavg", 0), ("fedavg", 1), ("multi-krum", 1)]):
+        study = vary(load_study(file=depth_study, rounds=10), {"strategy": {"name": strategy}})
+        labelled = mislabel(dealt, study, Faults(mislabelling_sites=liars))
+        bundle, _ = train_on(labelled, study, "0" * 32, tmp_path / str(number), calibrate=False)
+        outcomes = outcomes_of(Model(bundle), [s for s in samples if part_in(study, s) == "test"], Cache())
+        losses.append(-np.mean([np.log(one.probabilities["depth"][one.depth]) for one in outcomes]))
+    honest, harmed, robust = losses
+    assert harmed > honest + 0.02
+    assert harmed - robust > (harmed - honest) / 2

@@ -1,31 +1,11 @@
-"""Ray looks for a route to the internet as it starts, so it only ever runs where there is none."""
-
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import burnfed
+from tests.simulation.offline import can_go_offline, run_offline
 from tests.simulation.runs import model_files, study_file
-
-# With process ids of its own, the namespace also takes whatever was started in it when it ends.
-_ISOLATED = [
-    "unshare",
-    "--map-root-user",
-    "--net",
-    "--pid",
-    "--fork",
-    "--kill-child",
-    "--mount-proc",
-    "sh",
-    "-ec",
-]
-_LOOPBACK_UP = "ip link set lo up"
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -34,22 +14,9 @@ pytestmark = pytest.mark.usefixtures("no_report")
 def offline():
     if not find_spec("ray"):
         pytest.skip("the ray extra is not installed")
-    if not shutil.which("unshare") or subprocess.run([*_ISOLATED, _LOOPBACK_UP], check=False).returncode:
+    if not can_go_offline():
         pytest.skip("cannot make a network namespace")
-
-    def run(script, *arguments):
-        # Short, since Ray puts sockets there.
-        with tempfile.TemporaryDirectory() as folder:
-            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-            variables = os.environ | {"PATH": path, "RAY_TMPDIR": folder, "FLWR_HOME": folder}
-            command = [*_ISOLATED, f"{_LOOPBACK_UP}\n{script}", "sh", *arguments]
-            done = subprocess.run(
-                command, env=variables, capture_output=True, text=True, timeout=900, check=False
-            )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    return run
+    return run_offline
 
 
 def test_a_ray_cluster_gives_the_local_engines_model_under_secure_sums_and_outlives_the_run(

@@ -5,14 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
-from dataclasses import replace
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import burnfed
 from burnfed.server.checkpoint import Checkpoint
-from burnfed.shared.data.folder import Scan, scan_dataset
 from tests.simulation.runs import burn_rows, data_folder, model_files, read_rows, study_file
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -89,24 +89,38 @@ def _hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+@pytest.fixture
+def supplied(phantoms, tmp_path):
+    """30 photos in `train` and 6 in `test`."""
+    rows = burn_rows(phantoms)
+    data_folder(tmp_path / "supplied" / "train", phantoms, rows[:30])
+    data_folder(tmp_path / "supplied" / "test", phantoms, rows[30:36])
+    return tmp_path / "supplied"
+
+
+def parts_of(run):
+    """How many photos of each folder are tested, and how many are not."""
+    rows = read_rows(run / "split.csv")
+    return Counter((Path(row["image"]).parents[1].name, row["part"] == "test") for row in rows)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_supplied_test_set_is_the_whole_test_set(named, supplied, depth_study, tmp_path):
+    test = [supplied / "test"] * named
+    metrics = burnfed.simulate(supplied, test=test, study=depth_study, sites=2, out=tmp_path / "run")
+    assert parts_of(tmp_path / "run") == {("train", False): 30, ("test", True): 6}
+    assert metrics["depth"]["photos"] == 6
+
+
 def test_with_a_test_folder_all_other_photos_train_and_only_unseen_patients_test(
-    phantoms, depth_study, tmp_path, monkeypatch
+    supplied, phantoms, depth_study, tmp_path
 ):
     rows = burn_rows(phantoms)
-    train = data_folder(tmp_path / "train", phantoms, rows[:36])
-    test = data_folder(
-        tmp_path / "test", phantoms, [*rows[36:47], rows[47] | {"patient": rows[0]["patient"]}]
-    )
-
-    def with_a_supplied_split(*folders, **options):
-        samples = scan_dataset(*folders, **options).samples
-        return Scan([replace(sample, part="test") for sample in samples[:5]] + samples[5:], [])
-
-    monkeypatch.setattr("burnfed.simulation.cohort.scan_dataset", with_a_supplied_split)
-    metrics = burnfed.simulate(train, test=test, study=depth_study, out=tmp_path / "run")
-    split = read_rows(tmp_path / "run" / "split.csv")
-    assert sum(row["image"].startswith(str(train)) and row["part"] != "test" for row in split) == 36
-    assert metrics["depth"]["photos"] == sum(row["part"] == "test" for row in split) == 11
+    known = rows[47] | {"patient": rows[0]["patient"]}
+    other = data_folder(tmp_path / "other", phantoms, [*rows[36:47], known])
+    metrics = burnfed.simulate(supplied, test=other, study=depth_study, sites=2, out=tmp_path / "run")
+    assert parts_of(tmp_path / "run") == {("train", False): 30, ("test", False): 6, ("other", True): 11}
+    assert metrics["depth"]["photos"] == 11
 
 
 def test_compare_scores_each_site_alone_and_pooled_on_the_same_patients(burns, depth_study, tmp_path):
@@ -152,7 +166,7 @@ def test_skip_bad_leaves_out_a_broken_photo_and_records_it(burns, depth_study, t
 
 
 def test_a_policy_binds_simulated_sites(burns, quick_study, tmp_path):
-    study = study_file(tmp_path, quick_study, simulation={"policy": {"min_sites": 4}})
+    study = study_file(tmp_path, quick_study, simulation={"policy": {"min_sites": 4, "min_patients": 1}})
     with pytest.raises(burnfed.InputError, match="min_sites"):
         burnfed.simulate(burns, study=study, sites=3, out=tmp_path / "three")
     assert burnfed.simulate(burns, study=study, sites=4, out=tmp_path / "four")["depth"]["photos"]

@@ -16,7 +16,7 @@ from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.progress import progress
 from burnfed.shared.study.files import load_study, vary
 from burnfed.shared.study.labels import is_used
-from burnfed.simulation.cohort import Photos, digest_of, read_photos, render_photos
+from burnfed.simulation.cohort import Photos, deal, digest_of, read_photos, render_photos
 from burnfed.simulation.experiments.board import write_curves
 from burnfed.simulation.experiments.design import Design, find_design, load_design
 from burnfed.simulation.experiments.findings import Findings
@@ -65,7 +65,11 @@ def run_experiment(
         raise InputError("Folds choose the test patients, and so does --test. Leave out one of them.")
     changes = dict(design.study)
     own_recipe = changes.pop("recipe", None)
-    settings = vary(load_study(recipe or (None if study_file else own_recipe), study_file), changes)
+    settings = load_study(recipe or (None if study_file else own_recipe), study_file)
+    try:
+        settings = vary(settings, changes)
+    except InputError as error:
+        raise InputError(f"With [study] of {file}: {error}") from error
     no_test_share = {"test_share": 0} if setup.test or design.folds != 1 else {}
     settings = vary(settings, stated({"tasks": list(tasks), "seed": seed, "parts": no_test_share}))
     return _run(design, Variation(settings, setup), Path(out))
@@ -83,7 +87,7 @@ def _run(design: Design, base: Variation, out: Path) -> dict[str, Any]:
     }
     # Where the photos lie, and which engine runs, changes no result.
     footing = setup.model_dump(exclude={"data", "test", "engine", "ray"})
-    digests = photos and (digest_of(photos.to_deal), digest_of(photos.set_aside))
+    digests = photos and (deal(photos, base.study, setup).digest(), digest_of(photos.set_aside))
     inputs = repr((design.model_dump(exclude={"study", "simulation"}), footing, digests))
     with open_tidy_run(out, base.study, inputs, {"simulation": setup.table()}) as run:
         write_atomically(out / "experiment.toml", tomli_w.dumps(resolved))

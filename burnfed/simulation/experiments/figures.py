@@ -13,7 +13,7 @@ from burnfed.server.report.wording import MEASURES, SUBJECTS
 from burnfed.simulation.experiments.statistics import Cell, Series, mean_and_spread
 from burnfed.simulation.experiments.trials import Trial
 
-_MAX_CURVE_FIGURES = 8
+_MAX_CURVE_FIGURES = 11
 _MARKERS = "osD"
 _LEGEND_ABOVE = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "columnspacing": 1}
 
@@ -49,7 +49,8 @@ def scores_figure(series: Mapping[Cell, Series], stamp: str) -> Figure:
             axes.legend(shown.values(), shown.keys(), ncols=len(shown), handletextpad=0, **_LEGEND_ABOVE)
 
     caption = "The mean and one SD to each side. Each faint tick is one repeat."
-    height_in = rows_height_in(round(len(rows) * (1.5 if len(populations) > 1 else 1)) + len(populations) - 1)
+    two_to_a_row = len(series) > len({cell.levels for cell in series})
+    height_in = rows_height_in(len(rows) + two_to_a_row * len(rows) // 2 + len(populations) - 1)
     return plot(f"{first.task}-scores", SUBJECTS[first.task], caption, draw, stamp, height_in)
 
 
@@ -57,10 +58,12 @@ def curve_figures(trials: Sequence[Trial], task: str, stamp: str) -> list[Figure
     """A figure for each setting of the earlier factors, with a line for each level of the last."""
     losses: dict[tuple[str, ...], dict[str, dict[int, list[float]]]] = defaultdict(lambda: defaultdict(dict))
     for trial in trials:
-        *earlier, last = trial.levels.values() or ["The study"]
+        *earlier, (_, last) = trial.levels.items() or [("", "The study")]
         for point in trial.points:
             if point.task == task and point.validation_loss is not None:
-                losses[tuple(earlier)][last].setdefault(point.round, []).append(point.validation_loss)
+                losses[tuple(map(": ".join, earlier))][last].setdefault(point.round, []).append(
+                    point.validation_loss
+                )
     return [
         _curves(f"{task}-curves-{number}", ", ".join(earlier) or SUBJECTS[task], lines, stamp)
         for number, (earlier, lines) in enumerate(list(losses.items())[:_MAX_CURVE_FIGURES], 1)

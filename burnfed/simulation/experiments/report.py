@@ -134,7 +134,7 @@ def _heading(findings: Findings) -> str:
 
 def _mean_text(measure: str, mean: float, sd: float | None) -> str:
     form = wording.MEASURES[measure][1]
-    return format(mean, form) + ("" if sd is None else f" ± {sd:{form.lstrip('+z')}}")
+    return format(mean, form) + ("" if sd is None else f"\n± {sd:{form.lstrip('+z')}}")
 
 
 def _p_text(p: float | None) -> str:
