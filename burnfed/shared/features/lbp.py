@@ -16,7 +16,7 @@ def lbp_histogram(image: np.ndarray) -> np.ndarray:
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     grey = cv2.resize(grey, (_SIDE_PX, _SIDE_PX), interpolation=cv2.INTER_AREA)
     centre = grey[1:-1, 1:-1]
-    codes = np.zeros_like(centre)
+    codes = np.zeros(centre.shape, np.uint8)
     for bit, (top, left) in enumerate(_CLOCKWISE):
         codes |= (grey[top : top + len(centre), left : left + len(centre)] >= centre).astype(np.uint8) << bit
     counts = np.bincount(codes.ravel(), minlength=256)[_UNIFORM]

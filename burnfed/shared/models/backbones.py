@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import safetensors
 import timm
@@ -47,7 +47,7 @@ class Trunk(nn.Module):
         """Each stage halves the map's side, and the stem is the first."""
         super().__init__()
         self.name = name
-        body = timm.create_model(TIMM_NAMES[name], num_classes=0)
+        body: Any = timm.create_model(TIMM_NAMES[name], num_classes=0)
         if name.startswith("vgg"):
             del body.pre_logits  # Its dense layers, which hold nine in ten of its weights.
         self.body = body

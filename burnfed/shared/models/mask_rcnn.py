@@ -101,7 +101,8 @@ class MaskRcnn(Segmenter):
             {name: torch.from_numpy(values).to(device) for name, values in instances(mask).items()}
             for mask in batch["target"][:, 0].cpu().numpy()
         ]
-        return sum(self.detector(list(batch["image"] / 255), targets).values())
+        losses = self.detector(list(batch["image"] / 255), targets)
+        return torch.stack(list(losses.values())).sum()
 
 
 def instances(mask: np.ndarray) -> dict[str, np.ndarray]:

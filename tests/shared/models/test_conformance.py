@@ -118,7 +118,7 @@ def test_an_empty_or_one_pixel_mask_trains_with_finite_losses(site, burns, marke
     save(mask, tmp_path / "data/masks/a.png")
     sample = replace(read_dataset(tmp_path / "data")[0], depth="third")
     examples = site([sample])
-    assert np.isfinite([trained(examples, 2), validate(examples, [sample]).loss]).all()
+    assert np.isfinite([trained(examples, 2), validate(examples, [sample], 0.5).loss]).all()
     assert np.isfinite(get_weights(examples.network).trained).all()
 
 
