@@ -39,8 +39,8 @@ def measure(options):
                 times_better=target,
                 note="The peers are always unmasked. burnfed's round includes each site's policy and audit "
                 "log, and the checkpoint. NVFLARE has fast polling and torch's format; Flower has one flat "
-                "array and imports no torch. Memory is summed over the coordinator's processes."
-                * (index == 0 and kind == "unmasked"),
+                "array and imports no torch. Memory is summed over the coordinator's processes, "
+                "and includes torch for burnfed and NVFLARE." * (index == 0 and kind == "unmasked"),
             )
             yield Line(
                 work=f"Coordinator's peak memory, {size:g} MB, {kind}",

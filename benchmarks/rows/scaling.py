@@ -9,7 +9,7 @@ from rows.table import Figure, Line
 
 def measure(options):
     # The smallest size shows what start-up costs, which would otherwise hide any growth.
-    sizes = (3, 4, 40) if options.quick else (4, 80, 800)
+    sizes = (4, 5, 50) if options.quick else (4, 80, 800)
     folders, model = [phantoms(cases, 1) for cases in sizes], trained_model(small=True)
     photos = [len(list((folder / "images").iterdir())) for folder in folders]
 
