@@ -46,8 +46,8 @@ def _validation_table(metrics: Scores) -> Table:
         kept = f"{best['best_round']} of {metrics['rounds'][task][-1]['round']}"
         rows.append([SUBJECTS[task], kept, f"{best['photos']:,}", score])
     caption = (
-        "Validation, not test: these are the patients who chose the round to keep, by the lowest loss, so "
-        "their scores flatter the model. Their photos include those with nothing to outline. With no "
+        "Validation, not test: these are the patients who chose the round to keep, by mean Dice per photo or, "
+        "for depth, by loss. So their scores flatter the model. With no "
         "validation photos, the last round is kept."
     )
     return Table(caption, ["", "Round kept", "Validation photos", "Validation score"], rows)
