@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +16,12 @@ from burnfed.simulation.experiments.trials import Trial
 
 _MAX_CURVE_FIGURES = 11
 _MARKERS = "osD"
-_LEGEND_ABOVE = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "columnspacing": 1}
+_LEGEND_ABOVE: dict[str, Any] = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "borderaxespad": 0,
+    "columnspacing": 1,
+}
 
 
 def scores_figure(series: Mapping[Cell, Series], stamp: str) -> Figure:

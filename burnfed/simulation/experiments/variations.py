@@ -67,7 +67,7 @@ def at_levels(base: Variation, design: Design, levels: Levels) -> Variation:
     except InputError as error:
         where = ", ".join(f"{factor} = {level}" for factor, level in levels.items())
         raise InputError(f"With {where}: {error}") from error
-    rounds = {task: {"rounds": design.rounds} for task in NETWORK_TASKS} if design.rounds else {}
+    rounds: Table = {task: {"rounds": design.rounds} for task in NETWORK_TASKS} if design.rounds else {}
     return replace(variation, study=vary(variation.study, rounds))
 
 
