@@ -22,7 +22,7 @@ def compare_with_alone_and_pooled(
         log.info("Comparing: %s.", name if name == "pooled" else f"{name} alone")
         folder = run.progress / "comparison" / name
         try:
-            bundle, _ = train_on({name: samples}, study, run.study_id, folder, engine=engine)
+            bundle, _ = train_on({name: samples}, study, run.study_id, folder, engine=engine, calibrate=False)
         except NothingToTrain:
             log.info("%s can train nothing alone.", name)
             continue

@@ -43,6 +43,8 @@ class Setup(Record):
     split: str | None = None
     engine: Literal["local", "ray"] = "local"
     compare: bool = False
+    calibrate: bool = True
+    """Calibration serves the bedside and changes no score."""
     secure_sums: bool = False
     """Masks change no result, so a simulation spares itself their cost."""
     policy: Policy | None = None

@@ -68,7 +68,7 @@ def run_simulation(study: Study, setup: Setup, out: Path, engine: Engine | None 
     photos = read_photos(setup) if setup.data else None
     cohort = deal(photos, study, setup) if photos else None
     dealt = cohort.digest() if cohort else (setup.phantom_cases, setup.sites, setup.how_split)
-    inputs = repr((dealt, setup.faults, setup.policy))
+    inputs = repr((dealt, setup.faults, setup.policy, setup.calibrate))
     with (
         open_tidy_run(out, study, inputs, {"simulation": setup.table()}) as run,
         nullcontext(engine) if engine else open_engine(setup) as chosen,
@@ -85,7 +85,9 @@ def _run(
     # On Ray the sites do this, where the GPUs are.
     if study.needs_encoder and setup.engine == "local":
         warm_cache(filter(is_used, [*cohort.held, *cohort.test]), study.encoder.size, cache)
-    bundle, history = train_on(cohort.sites, study, run.study_id, run.progress, setup, engine)
+    bundle, history = train_on(
+        cohort.sites, study, run.study_id, run.progress, setup, engine, calibrate=setup.calibrate
+    )
     run.save_model(bundle)
     if not cohort.test:
         log.warning(

@@ -131,6 +131,16 @@ def test_compare_scores_each_site_alone_and_pooled_on_the_same_patients(burns, d
     assert metrics["comparison"]["pooled"]["depth"].items() <= pooled["depth"].items()
 
 
+def test_a_run_without_calibration_has_the_same_weights_and_scores(burns, quick_study, tmp_path):
+    scores = {}
+    for name, calibrate in {"with": True, "without": False}.items():
+        study = study_file(tmp_path, quick_study, simulation={"calibrate": calibrate, "sites": 2})
+        scores[name] = burnfed.simulate(burns, study=study, out=tmp_path / name)["depth"]
+    calibrated, plain = model_files(tmp_path / "with"), model_files(tmp_path / "without")
+    assert scores["with"] == scores["without"]
+    assert [name for name in plain if plain[name] != calibrated[name]] == ["model.json"]
+
+
 def test_the_forest_is_the_same_for_1_4_and_8_sites(burns, quick_study, tmp_path):
     study, forests = study_file(tmp_path, quick_study, ["forest"]), set()
     for sites in (1, 4, 8):

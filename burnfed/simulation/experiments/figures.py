@@ -92,5 +92,8 @@ def _curves(name: str, title: str, lines: Mapping[str, Mapping[int, list[float]]
         if len(lines) > 1:
             axes.legend(drawn, list(map(shortened, lines)), ncols=2, **_LEGEND_ABOVE)
 
-    caption = "Loss on the sites' own validation patients and labels, as a mean over the repeats."
+    caption = (
+        "Loss on the sites' own validation patients and labels, as a mean over the repeats. "
+        "Robust strategies leave out the sites of highest loss."
+    )
     return plot(name, shortened(title), caption, draw, stamp, 2.4 + 0.08 * len(lines))
