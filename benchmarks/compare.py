@@ -34,7 +34,7 @@ PEERS_BY_ROW = {
 
 def fetch(rows):
     """All that needs a network."""
-    from burnfed.shared.models.hub import pretrained_file
+    from burnfed.shared.hub import pretrained_file
 
     for peer in sorted({peer for row in rows for peer in PEERS_BY_ROW[row]}):
         environments.install(peer)

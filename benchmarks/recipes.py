@@ -24,15 +24,16 @@ from burnfed.client.examples import Examples
 from burnfed.client.holdings import Holdings
 from burnfed.client.training import train
 from burnfed.shared import hardware
+from burnfed.shared.bundle.building import build_network
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.frozen_backbone import FrozenBackbone
 from burnfed.shared.models.weights import flatten
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.files import load_study, recipe_names, vary
 from burnfed.shared.study.labels import is_labelled, part_in
-from burnfed.shared.study.settings import NetworkTask, Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NetworkTask, Task
 
 PAPERS = [name for name in recipe_names() if not name.startswith("fast")]
 SMALL = [name for name in PAPERS if "small" in name]

@@ -11,10 +11,10 @@ from peers.scoring import dice, read_lines
 
 import burnfed
 from burnfed.shared import hardware
-from burnfed.shared.models.building import build_network
+from burnfed.shared.bundle.building import build_network
+from burnfed.shared.classes import class_index
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.seeds import derive_seed
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.files import load_study, merge
 from burnfed.shared.study.labels import is_labelled, part_in
 from burnfed.simulation.cohort import deal, read_photos

@@ -10,6 +10,7 @@ from burnfed.client.holdings import Holdings
 from burnfed.shared.bundle.calibration import doubt, tempered, unsure_share
 from burnfed.shared.bundle.likeness import describe, spread, strangeness
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.protocol.calibration import (
@@ -19,8 +20,8 @@ from burnfed.shared.protocol.calibration import (
     CalibrationQuestion,
     ValidationErrors,
 )
-from burnfed.shared.study.classes import class_index
-from burnfed.shared.study.settings import EncoderSettings, NetworkTask
+from burnfed.shared.study.settings import EncoderSettings
+from burnfed.shared.tasks import NetworkTask
 from burnfed.shared.terms import Values
 
 _MAX_LOG_RATIO = math.log(10)

@@ -16,7 +16,7 @@ from burnfed.shared.errors import InputError
 from burnfed.shared.files import new_folder, require_unused, write_json
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.progress import log, progress
-from burnfed.shared.study.settings import OutlineTask
+from burnfed.shared.tasks import OutlineTask
 
 
 @dataclass(frozen=True)

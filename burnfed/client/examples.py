@@ -7,11 +7,11 @@ import torch
 
 from burnfed.client.holdings import Holdings
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.photo import WOUND_SIZE
 from burnfed.shared.models.network import Batch, Classifier, Network, Segmenter, collate
-from burnfed.shared.study.classes import class_index
-from burnfed.shared.study.settings import NetworkTask
+from burnfed.shared.tasks import NetworkTask
 
 _KEPT_BELOW_BYTES = 16_384
 """Smaller examples stay in memory. The rest are read from the cache each time, so memory stays flat."""

@@ -17,8 +17,9 @@ from burnfed.shared.accounting import has_opacus
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.features.encoder import encoder_digest
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.messages import MAX_MESSAGE_BYTES, VERSION, FollowUp, Heading, Reply, Request
+from burnfed.shared.protocol.messages import FollowUp, Heading, Reply, Request
 from burnfed.shared.protocol.outcomes import EXPLANATIONS, Failure, Rule
+from burnfed.shared.protocol.wire import MAX_MESSAGE_BYTES, VERSION
 from burnfed.shared.records import Kind, from_bytes, to_bytes
 from burnfed.shared.terms import NotFinite, TermError, pack, to_term
 

@@ -6,7 +6,7 @@ from burnfed.client.examples import Examples
 from burnfed.client.local_batchnorm import keep_batchnorm, restore_batchnorm
 from burnfed.client.training import train, validate
 from burnfed.shared.models.weights import AVERAGED, flatten, set_weights
-from burnfed.shared.moments import moments_of
+from burnfed.shared.protocol.moments import moments_of
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.seeds import derive_seed
 from burnfed.shared.terms import Values
@@ -24,12 +24,11 @@ def answer_round(examples: Examples, question: Round) -> Values:
         set_weights(network, question.weights)
         if settings.strategy.local_batchnorm:
             restore_batchnorm(network, holdings.folder / task, question.finished)
-        validation = validate(examples, held_back)
+        validation = validate(examples, held_back, settings.threshold)
         values = {
             "validation_photos": len(held_back),
             "validation_loss": validation.loss,
-            "hits": validation.hits,
-            "chances": validation.chances,
+            "validation_score": validation.score,
         }
         if not question.train:
             return values

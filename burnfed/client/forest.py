@@ -8,7 +8,6 @@ import numpy as np
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.forest.draws import bootstrap_weights, permuted_ranks, photo_keys
 from burnfed.shared.forest.trees import LEAF, Router, tree_photo_pairs
-from burnfed.shared.moments import moments_of
 from burnfed.shared.protocol.forest import (
     BagSizes,
     BinCounts,
@@ -20,6 +19,7 @@ from burnfed.shared.protocol.forest import (
     SplitCounts,
     TreeQuestion,
 )
+from burnfed.shared.protocol.moments import moments_of
 from burnfed.shared.terms import Values
 
 _ONE_PHOTO = 2**32

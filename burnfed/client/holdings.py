@@ -8,7 +8,8 @@ from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.photo import Photo
 from burnfed.shared.study.labels import is_labelled, is_negative, part_in
-from burnfed.shared.study.settings import Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import Task
 
 
 class Holdings:

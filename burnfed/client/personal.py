@@ -4,13 +4,13 @@ from burnfed.client.examples import Examples
 from burnfed.client.holdings import Holdings
 from burnfed.client.local_batchnorm import restore_batchnorm
 from burnfed.client.training import train
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.seeds import derive_seed
 from burnfed.shared.study.schedule import learning_rate
-from burnfed.shared.study.settings import NETWORK_TASKS
+from burnfed.shared.tasks import NETWORK_TASKS
 
 _GENTLENESS = 0.3
 """The share of the study's learning rate, so that fine-tuning does not undo the federation's work."""

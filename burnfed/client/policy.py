@@ -10,7 +10,7 @@ from burnfed.shared.files import write_atomically
 from burnfed.shared.protocol.stages import MAX_MIN_SITES
 from burnfed.shared.records import Record
 from burnfed.shared.study.files import read_table, recipe_names, validate
-from burnfed.shared.study.settings import TASKS, Task
+from burnfed.shared.tasks import TASKS, Task
 
 ANY_RECIPE = "any"
 

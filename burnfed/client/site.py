@@ -17,13 +17,14 @@ from burnfed.client.privacy.withdrawal import note_use, site_cache, without_with
 from burnfed.client.refusal import Refusal, SittingOut
 from burnfed.client.snapshot import frozen_samples
 from burnfed.client.survey import answer_survey
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.bundle.storage import save_bundle
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.warming import warm_cache
 from burnfed.shared.hardware import on_every_core
-from burnfed.shared.models.building import build_network
 from burnfed.shared.protocol.calibration import CalibrationQuestion
 from burnfed.shared.protocol.forest import ForestQuestion
 from burnfed.shared.protocol.messages import Request
@@ -31,9 +32,9 @@ from burnfed.shared.protocol.stages import InputMoments, Keep, Prepare, Round, S
 from burnfed.shared.scoring.cases import cases_by_both_rules
 from burnfed.shared.scoring.counts import Counts, count
 from burnfed.shared.scoring.outcomes import outcomes_of
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.labels import is_used
-from burnfed.shared.study.settings import NetworkTask, Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NetworkTask, Task
 from burnfed.shared.terms import Values
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from burnfed.client.holdings import Holdings
 from burnfed.client.refusal import SittingOut
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.protocol.stages import SITTING_OUT_RULES, Survey
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.labels import is_phantom
-from burnfed.shared.study.settings import OUTLINE_TASKS, TASKS, Task
+from burnfed.shared.tasks import OUTLINE_TASKS, TASKS, Task
 from burnfed.shared.terms import Values
 
 Counts = dict[str, np.ndarray]

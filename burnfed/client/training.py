@@ -17,11 +17,10 @@ _VALIDATION_BATCH = 8
 
 @dataclass(frozen=True)
 class Validation:
-    """Sums over photos. Hits over chances is Dice for outlines, and accuracy for classes."""
+    """Sums over photos. A photo's score is its Dice, or 1 if its class is right."""
 
     loss: float
-    hits: int
-    chances: int
+    score: float
 
 
 def train(examples: Examples, settings: Training, learning_rate: float, seed: int) -> float:
@@ -58,20 +57,20 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
     return torch.stack(losses).mean().item()
 
 
-def validate(examples: Examples, samples: Sequence[Sample]) -> Validation:
+def validate(examples: Examples, samples: Sequence[Sample], threshold: float) -> Validation:
     network = examples.network.eval()
-    loss, hits, chances = 0.0, 0, 0
+    loss = score = 0.0
     for batch in examples.batches(samples, _VALIDATION_BATCH):
         with torch.no_grad():
             logits, target = network.logits(batch), batch["target"]
             loss += network.losses(logits, target).sum().item()
         if network.classifies:
-            hits += int((logits.argmax(1) == target).sum())
-            chances += len(target)
+            score += (logits.argmax(1) == target).sum().item()
         else:
-            hits += 2 * int(((logits > 0) & target).sum())
-            chances += int((logits > 0).sum() + target.sum())
-    return Validation(loss, hits, chances)
+            found, true = logits.sigmoid().flatten(1) > threshold, target.flatten(1)
+            # Where both are empty, 0 / 0 stands for a right answer.
+            score += (2 * (found & true).sum(1) / (found.sum(1) + true.sum(1))).nan_to_num(1).sum().item()
+    return Validation(loss, score)
 
 
 def _shuffled(samples: Sequence[Sample], rng: np.random.Generator) -> list[Sample]:

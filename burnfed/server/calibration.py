@@ -12,7 +12,8 @@ from burnfed.shared.bundle.likeness import Likeness, spread
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.calibration import TEMPERATURES, DescriptorTotals, ValidationErrors
 from burnfed.shared.protocol.question import Ask, Sum
-from burnfed.shared.study.settings import EncoderSettings, NetworkTask
+from burnfed.shared.study.settings import EncoderSettings
+from burnfed.shared.tasks import NetworkTask
 
 MIN_PATIENTS = 5
 MIN_PHOTOS = 10

@@ -1,5 +1,6 @@
 """The coordinator's half of FedAvg: average the sites' changes, and keep the round that validates best."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,20 +8,21 @@ import torch
 
 from burnfed.server.federation import Federation
 from burnfed.server.history import Averaging, Curve, RoundLog
-from burnfed.server.strategies import next_weights
+from burnfed.server.strategies import next_weights, trusted_validation
 from burnfed.server.survey import Totals
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.errors import BurnfedError
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.network import Classifier, Standardiser
 from burnfed.shared.models.weights import Weights, get_weights
-from burnfed.shared.moments import mean_and_sd
 from burnfed.shared.progress import progress
-from burnfed.shared.protocol.question import Sum
+from burnfed.shared.protocol.moments import mean_and_sd
+from burnfed.shared.protocol.question import Sum, no_sum
 from burnfed.shared.protocol.stages import InputMoments, Round
 from burnfed.shared.seeds import derive_seed
 from burnfed.shared.study.schedule import learning_rate
-from burnfed.shared.study.settings import NetworkTask, Training
+from burnfed.shared.study.settings import Training
+from burnfed.shared.tasks import NetworkTask
 
 _SMALLEST_SD = 1e-3
 
@@ -72,47 +74,48 @@ def average(
                 noise=noise,
             )
             if noise and not question.train:
-                return state.weights, state.curve.model_copy(update={"best_round": state.finished})
-            answer = federation.sum(
-                question,
-                outliner,
-                singly=strategy.needs_single_terms and question.train,
-                share=strategy.site_share,
-            )
-            state = _validated(state, answer, federation.left_out)
+                answer = no_sum(question)  # Validation cannot be noised, so the last round is kept.
+            else:
+                singly = strategy.needs_single_terms
+                answer = federation.sum(question, outliner, singly=singly, share=strategy.site_share)
+            state = _validated(state, trusted_validation(strategy, answer), federation.left_out)
             stalled = 0 < settings.early_stopping_rounds <= state.finished - state.curve.best_round
             if stalled or not question.train:
                 return state.best or state.weights, state.curve
             state = _stepped(state, answer, settings, pooled_photos)
+            del answer  # Or it would stay in memory through the next round.
             save(state)
             advance()
 
 
 def _validated(state: Averaging, answer: Sum, left_out: dict[str, str]) -> Averaging:
-    photos, chances = int(answer["validation_photos"]), int(answer["chances"])
+    photos = int(answer["validation_photos"])
     entry = RoundLog(
         round=state.finished,
         training_loss=state.training_loss,
         trained_by=state.trained_by,
         validation_loss=float(answer["validation_loss"]) / photos if photos else None,
-        validation_score=int(answer["hits"]) / chances if chances else None,
+        validation_score=float(answer["validation_score"]) / photos if photos else None,
         validation_photos=photos,
         validated_by=answer.sites,
         left_out=left_out,
     )
     rounds = (*state.curve.rounds, entry)
-    if _beats(entry, rounds[state.curve.best_round]):
+    if _beats(state.task, entry, rounds[state.curve.best_round]):
         return state.model_copy(
             update={"best": state.weights, "curve": Curve(rounds=rounds, best_round=entry.round)}
         )
     return state.model_copy(update={"curve": Curve(rounds=rounds, best_round=state.curve.best_round)})
 
 
-def _beats(entry: RoundLog, best: RoundLog) -> bool:
-    """Losses on different patients cannot be compared; then the later round wins. Round 0 never does."""
-    if best.round == 0 or entry.validation_loss is None or best.validation_loss is None:
+def _beats(task: NetworkTask, entry: RoundLog, best: RoundLog) -> bool:
+    """Figures from different patients cannot be compared; then the later round wins. Round 0 never does."""
+    if best.round == 0 or entry.validated_by != best.validated_by:
         return True
-    return entry.validated_by != best.validated_by or entry.validation_loss <= best.validation_loss
+    # On a few photos accuracy moves in coarse steps, and an outline's loss favours timid early rounds.
+    if task == "depth":
+        return (entry.validation_loss or 0) <= (best.validation_loss or math.inf)
+    return (entry.validation_score or 0) >= (best.validation_score or 0)
 
 
 def _stepped(state: Averaging, answer: Sum, settings: Training, pooled_photos: int) -> Averaging:

@@ -1,30 +1,26 @@
 """The one entrance: ask the sites a question, and give the sum of their answers once a quorum has replied."""
 
-import math
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 
+from burnfed.server.attempt import Attempt, Interrupted, Replies, Shortfall
 from burnfed.server.link import Link
 from burnfed.server.roll_call import MAY_RETURN, RollCall, Traffic
-from burnfed.server.secure_sum import Require, genuine_adverts, open_sum
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.features.encoder import encoder_digest
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.messages import Reply, Request
+from burnfed.shared.protocol.messages import Request
 from burnfed.shared.protocol.outcomes import EXPLANATIONS
 from burnfed.shared.protocol.question import Question, Sum
 from burnfed.shared.records import to_bytes
 from burnfed.shared.seeds import derive_seed
 from burnfed.shared.study.settings import Study
-from burnfed.shared.terms import to_values, zero_term
 
 _RETRY_EVERY_S = 0.5
 _MOST_INTERRUPTIONS = 3
-_STEP_DEADLINE_S = 300
-"""For the steps of a secure sum, which involve no training."""
 
 
 class NoQuorum(BurnfedError):
@@ -33,24 +29,6 @@ class NoQuorum(BurnfedError):
 
 class TooFewSites(NoQuorum):
     """Nobody is absent: fewer sites take part in the topic than their policies allow in a sum."""
-
-
-class SitesChanged(Exception):
-    """A sum that had to be over certain sites could only be over these. It was not opened."""
-
-    def __init__(self, sites: Iterable[str]) -> None:
-        super().__init__()
-        self.sites = tuple(sorted(sites))
-
-
-class _Interrupted(Exception):
-    """A site restarted before anything was opened. It is back, so the sum can be had whole."""
-
-
-class _Shortfall(Exception):
-    def __init__(self, present: int, needed: int, note: str = "") -> None:
-        super().__init__()
-        self.present, self.needed, self.note = present, needed, note
 
 
 class Federation:
@@ -95,25 +73,21 @@ class Federation:
                 study=self.study,
                 encoder_sha256=self.encoder_sha256,
                 sites=max(len(roster), 1),
-                question=question,  # type: ignore[arg-type]
+                question=question,
                 masked=self.masked and not singly and bool(question.layout()),
                 model_digest=model.digest if model else None,
             )
             roll = RollCall(self.link, request, roster, self.traffic)
+            all_of = set(among or ()) if every else None
+            may_be_empty = bool(self._sitting_out[question.topic])
+            attempt = Attempt(roll, roster, all_of, interruptions < _MOST_INTERRUPTIONS, may_be_empty)
             try:
                 replies = self._ask(roll, model, roster & online)
-                return self._add_up(
-                    roll,
-                    replies,
-                    roster,
-                    singly,
-                    set(among or ()) if every else None,
-                    interruptions < _MOST_INTERRUPTIONS,
-                )
-            except _Interrupted:
+                return attempt.secure_sum(replies) if request.masked else attempt.plain_sum(replies, singly)
+            except Interrupted:
                 interruptions += 1
                 continue
-            except _Shortfall as shortfall:
+            except Shortfall as shortfall:
                 lacking = shortfall
             finally:
                 self._report(roll)
@@ -130,7 +104,7 @@ class Federation:
             roster = set(drawn[: max(2, round(share * len(roster)))])
         return roster if among is None else roster & set(among)
 
-    def _ask(self, roll: RollCall, model: Bundle | None, sites: set[str]) -> Iterator[tuple[str, Reply]]:
+    def _ask(self, roll: RollCall, model: Bundle | None, sites: set[str]) -> Replies:
         request, deadline_s = roll.request, self.study.federation.deadline_s
         payloads = dict.fromkeys(sorted(sites), to_bytes(request))
         if model is None:
@@ -139,84 +113,14 @@ class Federation:
 
         def with_model(lacking: list[str]) -> dict[str, bytes]:
             self._model_sent |= dict.fromkeys(lacking, model.digest)
-            return (
-                dict.fromkeys(lacking, to_bytes(request.model_copy(update={"model": model})))
-                if lacking
-                else {}
-            )
+            payload = to_bytes(request.model_copy(update={"model": model})) if lacking else b""
+            return dict.fromkeys(lacking, payload)
 
         payloads |= with_model([site for site in payloads if self._model_sent.get(site) != model.digest])
         yield from roll.call(payloads, deadline_s)
         # A site that has restarted has forgotten the model.
         forgot = [site for site in payloads if roll.left_out.get(site) == EXPLANATIONS["model-needed"]]
         yield from roll.call(with_model(forgot), deadline_s)
-
-    def _add_up(
-        self,
-        roll: RollCall,
-        replies: Iterator[tuple[str, Reply]],
-        roster: set[str],
-        singly: bool,
-        all_of: set[str] | None,
-        may_repeat: bool,
-    ) -> Sum:
-        def require(sites: Iterable[str], fewest: int = 0) -> None:
-            present = set(sites)
-            if may_repeat and EXPLANATIONS["interrupted"] in roll.left_out.values():
-                raise _Interrupted
-            needed = max(
-                fewest, self._quorum(len(roster - roll.sat_out.keys()), roll.request.question.topic, roll)
-            )
-            if len(present) < needed:
-                raise _Shortfall(len(present), needed)
-            if all_of is not None and present != all_of:
-                raise SitesChanged(present)
-
-        if roll.request.masked:
-            return self._add_up_masked(roll, dict(replies), require)
-        total, counted, singles = zero_term(roll.layout), [], {}
-        for site, term in roll.terms(replies):
-            total += term
-            counted.append(site)
-            if singly:
-                singles[site] = to_values(roll.layout, term)
-        require(counted)
-        return Sum(to_values(roll.layout, total), tuple(sorted(counted)), dict(sorted(singles.items())))
-
-    def _add_up_masked(self, roll: RollCall, replies: dict[str, Reply], require: Require) -> Sum:
-        adverts = genuine_adverts(roll, replies)
-        while strict := [site for site, advert in adverts.items() if advert.min_sites > len(adverts)]:
-            if len(strict) == len(adverts):
-                roll.left_out |= dict.fromkeys(strict, EXPLANATIONS["min_sites"])
-                raise _Shortfall(len(adverts), min(advert.min_sites for advert in adverts.values()))
-            for site in strict:
-                roll.left_out[site] = EXPLANATIONS["min_sites"]
-                del adverts[site]
-        require(adverts, 0)
-        if not adverts:
-            return Sum(to_values(roll.layout, zero_term(roll.layout)), ())
-        opened = max((replies[site].opened_over for site in adverts), key=len)
-        if opened:
-            # It was opened before, or nearly, so the sites will now add up these and no others.
-            note = f"\nThe sum was begun over {', '.join(opened)}, and may not be repeated over other sites."
-
-            def require_opened(sites: Iterable[str], fewest: int = 0) -> None:
-                if missing := set(opened) - set(sites):
-                    raise _Shortfall(len(opened) - len(missing), len(opened), note)
-
-            require, adverts = require_opened, {site: adverts[site] for site in opened if site in adverts}
-            require(adverts, 0)
-        deadline_s = min(
-            self.study.federation.deadline_s, _STEP_DEADLINE_S + self.study.federation.deadline_s / 10
-        )
-        total, survivors = open_sum(roll, adverts, require, deadline_s)
-        return Sum(to_values(roll.layout, total), tuple(survivors))
-
-    def _quorum(self, sites: int, topic: str, roll: RollCall) -> int:
-        """A lone survivor never makes the model, unless it is the only site with such labels."""
-        if not sites:
-            return 0 if self._sitting_out[topic] or roll.sat_out else 1
-        return max(min(2, sites), math.ceil(self.study.federation.quorum * sites))
 
     def _await(self, absent: set[str], missing: int, give_up_at: float) -> bool:
         while len(absent & set(self.link.members())) >= missing and time.monotonic() < give_up_at:
@@ -237,12 +141,14 @@ class Federation:
         self.left_out = roll.left_out
 
 
-def _no_quorum(roll: RollCall, shortfall: _Shortfall) -> NoQuorum:
+def _no_quorum(roll: RollCall, shortfall: Shortfall) -> NoQuorum:
     reasons = "".join(f"\n  {site}: {reason}." for site, reason in sorted(roll.left_out.items()))
     message = (
         f"Only {shortfall.present} of the {shortfall.needed} sites needed gave an answer on "
-        f"'{roll.request.question.topic}'.{reasons}{shortfall.note}"
+        f"'{roll.request.question.topic}'.{reasons}"
     )
+    if sites := ", ".join(shortfall.opened_over):
+        message += f"\nThe sum was begun over {sites}, and may not be repeated over other sites."
     if set(roll.left_out.values()) == {EXPLANATIONS["min_sites"]}:
         return TooFewSites(message)
     return NoQuorum(f"{message}\nThe same command resumes from the last finished round.")

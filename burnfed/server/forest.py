@@ -12,7 +12,6 @@ from burnfed.shared.forest.draws import IN_BAG_SHARE
 from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.forest.splits import Nodes, best_splits
 from burnfed.shared.forest.trees import Forest, Trees
-from burnfed.shared.moments import mean_and_sd
 from burnfed.shared.progress import progress
 from burnfed.shared.protocol.forest import (
     MAX_COUNTS,
@@ -23,6 +22,7 @@ from burnfed.shared.protocol.forest import (
     PhotoCount,
     SplitCounts,
 )
+from burnfed.shared.protocol.moments import mean_and_sd
 from burnfed.shared.protocol.question import Ask
 from burnfed.shared.seeds import derive_seed
 

@@ -7,16 +7,17 @@ kept, and each new start draws other trees.
 
 from collections.abc import Callable
 
-from burnfed.server.federation import Federation, SitesChanged
+from burnfed.server.attempt import SitesChanged
+from burnfed.server.federation import Federation
 from burnfed.server.forest import select_and_grow
 from burnfed.server.history import ForestStart
 from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.classes import class_names
 from burnfed.shared.forest.trees import Forest
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.forest import BinCounts, FeatureMoments, PhotoCount
 from burnfed.shared.protocol.question import Question, Sum
 from burnfed.shared.seeds import derive_seed
-from burnfed.shared.study.classes import class_names
 
 
 def grow_forest(

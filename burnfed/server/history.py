@@ -8,11 +8,11 @@ from burnfed.server.roll_call import Traffic
 from burnfed.server.survey import Totals
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.records import Record
-from burnfed.shared.study.settings import NetworkTask, Task
+from burnfed.shared.tasks import NetworkTask, Task
 
 
 class RoundLog(Record):
-    """The global weights after `round` rounds. The score is Dice or accuracy, on validation patients."""
+    """The global weights after `round` rounds. The score is mean Dice or accuracy, in validation."""
 
     round: int
     training_loss: float | None
@@ -37,7 +37,7 @@ class Averaging(Record):
     weights: Weights
     training_loss: float | None = None
     trained_by: tuple[str, ...] = ()
-    memory: dict[str, np.ndarray] = {}  # noqa: RUF012
+    memory: dict[str, np.ndarray] = {}
     best: Weights | None = None
     curve: Curve = Curve()
 
@@ -46,7 +46,7 @@ class ForestStart(Record):
     """The forest's sites, and its first sums by kind of question."""
 
     sites: tuple[str, ...] | None = None
-    sums: dict[str, dict[str, np.ndarray]] = {}  # noqa: RUF012
+    sums: dict[str, dict[str, np.ndarray]] = {}
     restarts: int = 0
 
 
@@ -54,8 +54,8 @@ class History(Record):
     sites: tuple[str, ...] = ()
     totals: Totals | None = None
     done: tuple[Task, ...] = ()
-    skipped: dict[Task, str] = {}  # noqa: RUF012
-    curves: dict[NetworkTask, Curve] = {}  # noqa: RUF012
+    skipped: dict[Task, str] = {}
+    curves: dict[NetworkTask, Curve] = {}
     forest: ForestStart = ForestStart()
     calibrated: bool = False
     at_home: dict[str, Any] | None = None

@@ -11,13 +11,14 @@ from burnfed.server.history import History
 from burnfed.server.report.run_report import render_run_report
 from burnfed.server.run import FORMAT_VERSION, METRICS_FILE, REPORT_FILE
 from burnfed.shared.bundle.contents import Bundle
+from burnfed.shared.classes import class_index, class_names
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.scoring.counts import Counts
 from burnfed.shared.scoring.scores import Scores, scores_of
-from burnfed.shared.study.classes import class_index, class_names
 from burnfed.shared.study.labels import is_phantom, part_in
-from burnfed.shared.study.settings import OUTLINE_TASKS, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import OUTLINE_TASKS
 
 
 @dataclass(frozen=True)

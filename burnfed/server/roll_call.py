@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from burnfed.server.link import Link
-from burnfed.shared.protocol.messages import VERSION, Reply, Request
+from burnfed.shared.protocol.messages import Reply, Request
 from burnfed.shared.protocol.outcomes import EXPLANATIONS, Rule
+from burnfed.shared.protocol.wire import VERSION
 from burnfed.shared.records import from_bytes
 from burnfed.shared.terms import Term, TermError, check_bounds, unpack
 

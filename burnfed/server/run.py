@@ -61,7 +61,13 @@ def open_run(
         run = Run(folder, _study_id(progress, {"study": study.model_dump(mode="json"), "inputs": inputs}))
         settings = study.model_dump(mode="json", exclude_none=True)
         write_atomically(folder / "study.toml", tomli_w.dumps({**settings, **(tables or {})}))
-        yield run
+        try:
+            yield run
+        except InputError:
+            if not _has_begun(progress):
+                # The next try is a new study, so the sites read their corrected data afresh.
+                (progress / "run.json").unlink(missing_ok=True)
+            raise
     if (folder / METRICS_FILE).exists():
         shutil.rmtree(progress)
 
@@ -74,7 +80,7 @@ def _study_id(progress: Path, identity: dict[str, Any]) -> str:
             log.info("Resuming the run in %s.", progress.parent)
             return begun["id"]
         # A run that failed before it learnt anything has nothing to lose.
-        if any(progress.rglob("position")):
+        if _has_begun(progress):
             other = (
                 "settings (see its study.toml)" if begun["study"] != identity["study"] else "data or sites"
             )
@@ -84,3 +90,7 @@ def _study_id(progress: Path, identity: dict[str, Any]) -> str:
             )
     write_json(file, {"id": (study_id := secrets.token_hex(16)), **identity})
     return study_id
+
+
+def _has_begun(progress: Path) -> bool:
+    return any(progress.rglob("position"))

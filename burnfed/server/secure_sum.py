@@ -13,6 +13,8 @@ from burnfed.shared.terms import Term, TermError, check_bounds, wrap, zero_term
 Require = Callable[[Iterable[str], int], None]
 """Given the sites that are still in the sum and the fewest that will do, it raises if the sum is lost."""
 
+_STEP_DEADLINE_S = 900
+"""No step involves training, but one uploads the term."""
 _MISFIT = "its part in the secure sum was malformed"
 
 
@@ -33,11 +35,10 @@ def genuine_adverts(roll: RollCall, replies: Mapping[str, Reply]) -> dict[str, A
     return adverts
 
 
-def open_sum(
-    roll: RollCall, roster: Mapping[str, Advert], require: Require, deadline_s: float
-) -> tuple[Term, list[str]]:
+def open_sum(roll: RollCall, roster: Mapping[str, Advert], require: Require) -> tuple[Term, list[str]]:
     """The sum of the survivors' terms, and their names."""
     fewest, layout, ring = steps.threshold(list(roster.values())), roll.layout, roll.request.sites
+    deadline_s = min(roll.request.study.federation.deadline_s, _STEP_DEADLINE_S)
 
     def call(asked: Mapping[str, Step]) -> Iterator[tuple[str, Reply]]:
         follow_ups = {

@@ -13,14 +13,13 @@ from burnfed.server.site_scores import score_at_sites
 from burnfed.server.survey import Totals, take_survey
 from burnfed.shared.accounting import training_noise
 from burnfed.shared.bundle.contents import Bundle, Card
+from burnfed.shared.classes import class_names
 from burnfed.shared.errors import InputError
 from burnfed.shared.progress import log
-from burnfed.shared.protocol.question import Question, Sum
+from burnfed.shared.protocol.question import Question, Sum, no_sum
 from burnfed.shared.protocol.stages import Prepare
 from burnfed.shared.scoring.scores import scores_of
-from burnfed.shared.study.classes import class_names
-from burnfed.shared.study.settings import TASKS, NetworkTask, Task
-from burnfed.shared.terms import to_values, zero_term
+from burnfed.shared.tasks import TASKS, NetworkTask, Task
 
 
 class NothingToTrain(InputError):
@@ -127,7 +126,7 @@ class _Stages:
             try:
                 return self.federation.sum(question, model)
             except TooFewSites:
-                return Sum(to_values(question.layout(), zero_term(question.layout())), ())
+                return no_sum(question)
 
         self._save(model=model.with_calibration(calibrate(ask, model)), calibrated=True)
 

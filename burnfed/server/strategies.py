@@ -5,6 +5,7 @@ place, and tests hold them to Flower's results.
 """
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.protocol.question import Sum
@@ -12,10 +13,12 @@ from burnfed.shared.study.strategy import Strategy
 
 Memory = dict[str, np.ndarray]
 """A server optimiser's state. It is saved with each round."""
+_Term = dict[str, np.ndarray]
 
 _ADAM_BETAS = (0.9, 0.99)
 _ADAM_TAU = 1e-3
 _ROUNDING_SLACK = 1e-4
+_VALIDATION = ("validation_photos", "validation_loss", "validation_score")
 
 
 def next_weights(
@@ -23,8 +26,14 @@ def next_weights(
 ) -> tuple[Weights, Memory]:
     """Raises ValueError if the result is not finite, or has a negative variance."""
 
+    terms = [term for term in answer.terms.values() if term["photos"]]
+    if strategy.name == "multi-krum":
+        terms = _most_alike(terms, int(strategy.trim_share * len(terms)))
+
     def change(group: str) -> np.ndarray:
-        return _change(strategy, answer, group, pooled_photos)
+        if not strategy.needs_single_terms:
+            return answer[group] * (pooled_photos / int(answer["photos"]))
+        return _robust_change(strategy, terms, group, pooled_photos)
 
     step, memory = _server_step(strategy, change("trained").astype(np.float32), memory, round_number)
     variances = before.variances + change("variances")
@@ -38,11 +47,29 @@ def next_weights(
     return weights, memory
 
 
-def _change(strategy: Strategy, answer: Sum, group: str, pooled_photos: int) -> np.ndarray:
-    if not strategy.needs_single_terms:
-        return answer[group] * (pooled_photos / int(answer["photos"]))
-    trained = [term for term in answer.terms.values() if term["photos"]]
-    changes = np.sort([term[group] * (pooled_photos / int(term["photos"])) for term in trained], axis=0)
+def trusted_validation(strategy: Strategy, answer: Sum) -> Sum:
+    """A robust strategy leaves out the sites of highest loss, or wrong labels would choose the round."""
+    terms = [term for term in answer.terms.values() if term["validation_photos"]]
+    if not strategy.needs_single_terms or not terms:
+        return answer
+    terms.sort(key=lambda term: float(term["validation_loss"] / term["validation_photos"]))
+    kept = terms[: max(1, len(terms) - int(strategy.trim_share * len(answer.terms)))]
+    return Sum({name: np.sum([term[name] for term in kept], 0) for name in _VALIDATION}, answer.sites)
+
+
+def _most_alike(terms: list[_Term], dropped: int) -> list[_Term]:
+    """Multi-Krum: without the sites whose changes lie furthest from their nearest neighbours'."""
+    distances = squareform(pdist([term["trained"] / int(term["photos"]) for term in terms], "sqeuclidean"))
+    scores = np.sort(distances, axis=1)[:, 1 : max(1, len(terms) - dropped - 2) + 1].sum(1)
+    return [terms[index] for index in sorted(np.argsort(scores, kind="stable")[: len(terms) - dropped])]
+
+
+def _robust_change(strategy: Strategy, terms: list[_Term], group: str, pooled_photos: int) -> np.ndarray:
+    if strategy.name == "multi-krum":
+        return np.sum([term[group] for term in terms], 0) * (
+            pooled_photos / sum(int(t["photos"]) for t in terms)
+        )
+    changes = np.sort([term[group] * (pooled_photos / int(term["photos"])) for term in terms], axis=0)
     dropped = (
         (len(changes) - 1) // 2 if strategy.name == "median" else int(strategy.trim_share * len(changes))
     )

@@ -7,12 +7,13 @@ import numpy as np
 from burnfed.server.federation import Federation
 from burnfed.shared.accounting import survey_release
 from burnfed.shared.bundle.contents import Origin
+from burnfed.shared.classes import class_names
 from burnfed.shared.protocol.outcomes import EXPLANATIONS
 from burnfed.shared.protocol.question import Sum
 from burnfed.shared.protocol.stages import PARTS, SITTING_OUT_RULES, Survey
 from burnfed.shared.records import Record
-from burnfed.shared.study.classes import class_names
-from burnfed.shared.study.settings import OUTLINE_TASKS, TASKS, Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import OUTLINE_TASKS, TASKS, Task
 
 
 class Amount(Record):

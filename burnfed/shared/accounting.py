@@ -11,7 +11,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from burnfed.shared.errors import InputError
-from burnfed.shared.study.settings import NetworkTask, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NetworkTask
 
 _ORDERS = [*(1 + tenths / 10 for tenths in range(1, 100, 2)), *range(11, 64), 80, 128, 256, 512]
 _SURVEY_SHARE = 0.25

@@ -17,7 +17,9 @@ _ALIGNMENT = 8
 class Record(BaseModel):
     """Plain data: numbers, text, bytes, arrays, and lists, dicts or records of those."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False, validate_default=True
+    )
 
 
 Kind = TypeVar("Kind", bound=BaseModel)

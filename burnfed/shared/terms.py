@@ -14,8 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 Term = NDArray[np.int64]
 Values = Mapping[str, ArrayLike]
 
+CHUNK_VALUES = 32_768
+"""Passes over a large term go chunk by chunk, which stays in the processor's cache."""
+
 MAX_PHOTOS = 1_000_000
 """The most photos that one site may hold. It bounds every count."""
+
+_WORDS = (1, 2, 4, 8)
 
 
 class TermError(ValueError):
@@ -66,12 +71,15 @@ def to_term(layout: Layout, values: Values) -> Term:
         value = np.asarray(values[name])
         if value.shape != field.shape:
             raise TermError(f"'{name}' has the wrong shape")
-        if value.dtype.kind == "f" or field.step != 1:
-            if not np.isfinite(value).all():
-                raise NotFinite(f"'{name}' is not finite")
-            value = np.rint(value.astype(np.float64) / field.step)
-        _check_bound(name, field, value)
-        term[span] = value.ravel()
+        flat, steps = value.reshape(-1), term[span]
+        for start in range(0, field.size, CHUNK_VALUES):
+            chunk = flat[start : start + CHUNK_VALUES]
+            if chunk.dtype.kind == "f" or field.step != 1:
+                if not np.isfinite(chunk).all():
+                    raise NotFinite(f"'{name}' is not finite")
+                chunk = np.rint(chunk / np.float64(field.step))
+            _check_bound(name, field, chunk)
+            steps[start : start + CHUNK_VALUES] = chunk
     return term
 
 
@@ -94,8 +102,12 @@ def zero_term(layout: Layout) -> Term:
 
 
 def wrap(layout: Layout, term: Term, sites: int) -> Term:
-    """Each value as its ring holds it."""
-    return unpack(layout, pack(layout, term, sites), sites)
+    """Bring each value into its ring, in place."""
+    for _, field, span in spans(layout):
+        words, spare = term[span].view("i8" if field.signed else "u8"), 64 - 8 * field.ring_bytes(sites)
+        words <<= spare
+        words >>= spare
+    return term
 
 
 def packed_size(layout: Layout, sites: int) -> int:
@@ -103,21 +115,33 @@ def packed_size(layout: Layout, sites: int) -> int:
 
 
 def pack(layout: Layout, term: Term, sites: int) -> bytes:
-    octets = term.astype("<i8", copy=False).view(np.uint8).reshape(-1, 8)
-    return b"".join(octets[span, : field.ring_bytes(sites)].tobytes() for _, field, span in spans(layout))
+    parts = []
+    for _, field, span in spans(layout):
+        width, words = field.ring_bytes(sites), np.ascontiguousarray(term[span], "<i8")
+        low = (
+            words.astype(f"<u{width}")
+            if width in _WORDS
+            else np.ndarray(field.size, f"V{width}", words, 0, (8,))
+        )
+        parts.append(np.ascontiguousarray(low).view(np.uint8).data)
+    return b"".join(parts)
 
 
 def unpack(layout: Layout, payload: bytes, sites: int) -> Term:
     if len(payload) != packed_size(layout, sites):
         raise TermError(f"the reply has {len(payload)} bytes in place of {packed_size(layout, sites)}")
     term = zero_term(layout)
-    padded, offset = payload + bytes(8), 0
+    offset = 0
     for _, field, span in spans(layout):
-        width = field.ring_bytes(sites)
-        # Read 8 bytes at every value's start; the shifts drop its neighbour's and restore the sign.
-        words = np.ndarray(field.size, "<i8" if field.signed else "<u8", padded, offset, (width,))
-        spare = 64 - 8 * width
-        term[span] = (words << spare) >> spare
+        width, kind = field.ring_bytes(sites), "<i" if field.signed else "<u"
+        if width in _WORDS:
+            term[span] = np.frombuffer(payload, f"{kind}{width}", field.size, offset)
+        elif field.size:
+            # Each value goes into the top of its word, and the shift then restores its sign.
+            words = term[span].view(f"{kind}8")
+            top = np.ndarray(field.size, f"V{width}", words, 8 - width, (8,))
+            top[:] = np.frombuffer(payload, f"V{width}", field.size, offset)
+            words >>= 64 - 8 * width
         offset += field.size * width
     return term
 

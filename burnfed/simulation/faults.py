@@ -6,12 +6,12 @@ from typing import Any
 
 from burnfed.server.federation import Federation
 from burnfed.server.link import Link
+from burnfed.shared.classes import ClassSet, class_index, class_names
 from burnfed.shared.data.sample import DEPTHS, Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.protocol.question import Question, Sum
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.seeds import uniform
-from burnfed.shared.study.classes import ClassSet, class_index, class_names
 from burnfed.shared.study.labels import part_in
 from burnfed.shared.study.settings import Study
 from burnfed.simulation.setup import Faults

@@ -8,10 +8,10 @@ from burnfed.client.examples import Examples
 from burnfed.client.policy import PERMISSIVE
 from burnfed.client.training import train as train_locally
 from burnfed.server.stages import NothingToTrain
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.data.folder import read_dataset
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.terms import pack, to_term, to_values, unpack
@@ -63,7 +63,9 @@ def test_the_round_that_validates_best_is_kept_and_a_stalled_task_stops(phantoms
             return [reply]
         layout = request.question.layout()
         values = to_values(layout, unpack(layout, reply.term, request.sites))
-        values["validation_loss"] = [0, 5, 1, 3, 2][request.question.finished] * values["validation_photos"]
+        values["validation_score"] = [1, 0.1, 0.9, 0.3, 0.8][request.question.finished] * values[
+            "validation_photos"
+        ]
         return [reply.model_copy(update={"term": pack(layout, to_term(layout, values), request.sites)})]
 
     link.altered = with_losses

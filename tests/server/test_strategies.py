@@ -48,6 +48,7 @@ def flower_reply(values, photos):
         ("fedavgm", lambda: flower.FedAvgM(server_momentum=0.5)),
         ("fedadam", lambda: flower.FedAdam(eta=0.01)),
         ("median", flower.FedMedian),
+        ("multi-krum", lambda: flower.MultiKrum(num_malicious_nodes=1, num_nodes_to_select=4)),
         ("trimmed-mean", lambda: flower.FedTrimmedAvg(beta=0.2)),
     ],
 )

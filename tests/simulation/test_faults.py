@@ -7,10 +7,10 @@ import pytest
 
 import burnfed
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import ClassSet, class_index
 from burnfed.shared.data.sample import DEPTHS
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.scoring.outcomes import outcomes_of
-from burnfed.shared.study.classes import ClassSet, class_index
 from burnfed.shared.study.files import load_study, vary
 from burnfed.shared.study.labels import part_in
 from burnfed.simulation.faults import mislabel

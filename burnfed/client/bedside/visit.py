@@ -15,7 +15,7 @@ from burnfed.shared.bundle.model import Model
 from burnfed.shared.errors import InputError
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.records import Record
-from burnfed.shared.study.settings import OutlineTask
+from burnfed.shared.tasks import OutlineTask
 
 MAX_BURN_PHOTOS = 12
 

@@ -16,7 +16,7 @@ from burnfed.client.deployment.node import Node
 from burnfed.client.home import Home, SiteSettings
 from burnfed.shared.enrolment import Invitation
 from burnfed.shared.errors import InputError
-from burnfed.shared.models.hub import FOLDER_VARIABLE
+from burnfed.shared.hub import FOLDER_VARIABLE
 from burnfed.shared.progress import log
 from burnfed.shared.running import running_in
 

@@ -7,11 +7,12 @@ from burnfed.client.home import Home
 from burnfed.client.policy import ANY_RECIPE, Policy
 from burnfed.client.privacy.approval import require_approval
 from burnfed.client.refusal import Refusal
-from burnfed.shared.models.building import build_network
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.protocol.messages import Request
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.study.files import load_study
-from burnfed.shared.study.settings import NetworkTask, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NetworkTask
 
 _BYTES_PER_WEIGHT = 64
 """Weights, gradients, the optimiser's state, the request and the term."""

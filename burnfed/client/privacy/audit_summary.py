@@ -34,9 +34,7 @@ class _Study:
         self.last_time = entry["time"]
         self.requests += 1
         if entry["term_bytes"]:
-            subject = _SUBJECTS.get(entry["kind"]) or _SUBJECTS.get(
-                entry["kind"].split("-")[0], entry["kind"]
-            )
+            subject = _SUBJECTS["forest" if entry["kind"].startswith("forest") else entry["kind"]]
             form = ("masked" if entry["masked"] else "NOT MASKED") + (
                 ", with noise" if entry["noised"] else ""
             )

@@ -18,7 +18,7 @@ from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.models.weights import flatten, set_weights
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.records import Record, from_bytes, to_bytes
-from burnfed.shared.study.settings import Task
+from burnfed.shared.tasks import Task
 from burnfed.shared.terms import Values
 
 

@@ -13,7 +13,9 @@ from burnfed.client.training import make_optimiser
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.models.network import Batch, Network
 
-_PHOTOS_AT_ONCE = 16
+_PHOTOS_AT_ONCE = 8
+_BEARABLE_NOISE = 0.036
+"""Per drawn patient. With more, steps shrink in proportion, or the noise would swamp the weights."""
 
 # Opacus hooks the first layer too, whose input needs no gradient.
 warnings.filterwarnings("ignore", "Full backward hook is firing")
@@ -26,7 +28,8 @@ def train_privately(examples: Examples, learning_rate: float, noise: float, nois
     network, study = examples.network.train(), examples.holdings.study
     privacy, settings = study.privacy, study.training(examples.task)
     assert privacy
-    optimiser = make_optimiser(network, settings, learning_rate)
+    caution = min(1, _BEARABLE_NOISE * privacy.sample_rate * noised_patients / noise)
+    optimiser = make_optimiser(network, settings, learning_rate * caution)
     trained = optimiser.param_groups[0]["params"]
     patients, rates = _patients(examples, privacy.sample_rate, min(settings.negatives, 1))
     rng = np.random.default_rng(secrets.randbits(128))

@@ -13,7 +13,7 @@ from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.features.photo import resize_mask
 from burnfed.shared.scoring.outcomes import Outcome
-from burnfed.shared.study.settings import OUTLINE_TASKS, OutlineTask
+from burnfed.shared.tasks import OUTLINE_TASKS, OutlineTask
 
 _MEASURES = ("dice", "dice_mean", "iou", "precision", "recall", "median_area_error", "area_bias")
 _FALSE_FINDS = {

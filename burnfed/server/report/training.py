@@ -46,7 +46,7 @@ def _validation_table(metrics: Scores) -> Table:
         kept = f"{best['best_round']} of {metrics['rounds'][task][-1]['round']}"
         rows.append([SUBJECTS[task], kept, f"{best['photos']:,}", score])
     caption = (
-        "Validation, not test: these are the patients who chose the round to keep, by mean Dice per photo or, "
+        "Validation, not test: these patients chose the round to keep, by mean Dice per photo or, "
         "for depth, by loss. So their scores flatter the model. With no "
         "validation photos, the last round is kept."
     )

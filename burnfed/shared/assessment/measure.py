@@ -14,10 +14,10 @@ from burnfed.shared.assessment.scales import Reading, by_hand, by_marker
 from burnfed.shared.assessment.sighting import Sighting, about
 from burnfed.shared.assessment.totals import with_totals
 from burnfed.shared.bundle.contents import Card
+from burnfed.shared.classes import class_names
 from burnfed.shared.clinical.regions import LIMBS
 from burnfed.shared.clinical.wording import DEPTH_NAMES
 from burnfed.shared.errors import InputError
-from burnfed.shared.study.classes import class_names
 
 _UNSEEN_SHARE = 0.01
 """Of a photo: a burn this small may be missed."""

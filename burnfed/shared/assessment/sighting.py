@@ -14,7 +14,7 @@ from burnfed.shared.bundle.model import Model, Prediction
 from burnfed.shared.data.folder import read_photo
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
-from burnfed.shared.study.settings import NetworkTask, OutlineTask
+from burnfed.shared.tasks import NetworkTask, OutlineTask
 
 WORKING_PX = 1000
 """The long side at which outlines are shown, corrected and counted. Networks see less than this."""

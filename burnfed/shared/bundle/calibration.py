@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 from burnfed.shared.bundle.likeness import Likeness
 from burnfed.shared.records import Record
-from burnfed.shared.study.settings import NetworkTask, OutlineTask
+from burnfed.shared.tasks import NetworkTask, OutlineTask
 
 _LEAST_DOUBT = 0.05
 """Even an outline with no unsure pixel may be wrong."""
@@ -32,8 +32,8 @@ class Temperature(Record):
 class Calibration(Record):
     """Whatever is missing could not be measured, and the bedside says so."""
 
-    likeness: dict[NetworkTask, Likeness] = {}  # noqa: RUF012
-    area_errors: dict[OutlineTask, AreaError] = {}  # noqa: RUF012
+    likeness: dict[NetworkTask, Likeness] = {}
+    area_errors: dict[OutlineTask, AreaError] = {}
     depth: Temperature | None = None
 
     def without(self, *tasks: str) -> "Calibration":

@@ -6,16 +6,17 @@ from typing import Self
 
 from pydantic import model_validator
 
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.calibration import Calibration
+from burnfed.shared.classes import ClassSet
 from burnfed.shared.features.blocks import feature_names
 from burnfed.shared.forest.settings import Block
 from burnfed.shared.forest.trees import Forest
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.models.weights import Weights
 from burnfed.shared.records import Record, to_bytes
-from burnfed.shared.study.classes import ClassSet
-from burnfed.shared.study.settings import Architecture, EncoderSettings, Label, NetworkTask, Task
+from burnfed.shared.study.settings import Architecture, EncoderSettings, Label
+from burnfed.shared.tasks import NetworkTask, Task
 
 
 class Origin(Record):
@@ -41,15 +42,15 @@ class Card(Record):
     encoder: EncoderSettings
     encoder_sha256: str | None
     """None where no task reads the frozen encoder."""
-    networks: dict[NetworkTask, Architecture] = {}  # noqa: RUF012
+    networks: dict[NetworkTask, Architecture] = {}
     calibration: Calibration = Calibration()
     forest_features: tuple[Block, ...] = ()
-    trained_on: dict[Task, Origin] = {}  # noqa: RUF012
+    trained_on: dict[Task, Origin] = {}
 
 
 class Bundle(Record):
     card: Card
-    weights: dict[NetworkTask, Weights] = {}  # noqa: RUF012
+    weights: dict[NetworkTask, Weights] = {}
     forest: Forest | None = None
 
     @model_validator(mode="after")
@@ -57,6 +58,8 @@ class Bundle(Record):
         held = {*self.weights, *(["forest"] if self.forest else [])}
         if self.weights.keys() != self.card.networks.keys() or held != self.card.trained_on.keys():
             raise ValueError("the model's parts do not match its card")
+        if self.forest and len(self.forest.importance) != len(self.feature_names):
+            raise ValueError("the forest does not fit the features that the card names")
         for task, architecture in self.card.networks.items():
             if network_class(architecture.model).classifies != (task == "depth"):
                 raise ValueError(f"'{architecture.model}' does not suit the task '{task}'")

@@ -6,14 +6,14 @@ from pathlib import Path
 import safetensors.numpy
 import safetensors.torch
 
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.contents import Bundle, Card
+from burnfed.shared.classes import class_names
 from burnfed.shared.errors import InputError
 from burnfed.shared.features import encoder
 from burnfed.shared.files import new_folder, write_atomically, write_json
 from burnfed.shared.forest.trees import Forest
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.weights import get_weights
-from burnfed.shared.study.classes import class_names
 
 FORMAT_VERSION = 1
 CARD_FILE = "model.json"

@@ -31,7 +31,8 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES // 10**9} GB. Split the data.")
         # A detector alone may take good UTF-8 for something else, and so split one patient in two.
-        return UnicodeDammit(path.read_bytes() or "", user_encodings=["utf-8"]).unicode_markup or ""
+        content = path.read_bytes()
+        return (UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup or "") if content else ""
     except OSError as error:
         raise unreadable(path, error) from error
 

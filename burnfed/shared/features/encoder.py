@@ -4,6 +4,7 @@ import hashlib
 import threading
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from torch import nn
 
 from burnfed.shared import hardware
 from burnfed.shared.errors import InputError
-from burnfed.shared.models.hub import pretrained_file
+from burnfed.shared.hub import pretrained_file
 
 TIMM_NAME = "vit_small_patch14_dinov2.lvd142m"
 PATCH_PX = 14
@@ -29,7 +30,7 @@ def encoder_digest() -> str:
 
 def normalise(images: torch.Tensor) -> torch.Tensor:
     """uint8 photos × 3 × height × width, as ImageNet's networks expect them."""
-    mean, sd = (torch.tensor(values, device=images.device).view(3, 1, 1) * 255 for values in (MEAN, SD))
+    mean, sd = _pixel_moments(images.device)
     return (images - mean) / sd
 
 
@@ -54,6 +55,32 @@ def encode(square: np.ndarray) -> dict[str, np.ndarray]:
         return {"tokens": tokens.half().cpu().numpy(), "embedding": embedding.cpu().numpy()}
 
 
+class _HeadByHead(nn.Module):
+    """timm's attention, twice as quick here: torch's fused CPU kernel gains nothing from bfloat16."""
+
+    def __init__(self, attention: Any) -> None:
+        super().__init__()
+        self.attention = attention
+
+    def forward(self, tokens: torch.Tensor, **_: object) -> torch.Tensor:
+        attention = self.attention
+        heads = (
+            attention.qkv(tokens[0])
+            .unflatten(1, (3, attention.num_heads, -1))
+            .permute(2, 1, 0, 3)
+            .contiguous()
+        )
+        mixed = [(query * attention.scale @ key.T).softmax(1) @ value for query, key, value in heads]
+        return attention.proj(torch.cat(mixed, 1))[None]
+
+
+@cache
+def _pixel_moments(device: torch.device) -> torch.Tensor:
+    """Kept, since making a tensor on a GPU waits for its queue to drain."""
+    with torch.inference_mode(False):
+        return torch.tensor([MEAN, SD], device=device).view(2, 3, 1, 1) * 255
+
+
 @cache
 def _digest(file: Path) -> str:
     with file.open("rb") as weights:
@@ -75,4 +102,7 @@ def _network(file: Path, size: int) -> nn.Module:
             )
     except Exception as error:
         raise InputError(f"{file} does not hold the weights of {TIMM_NAME}. Download it again.") from error
+    if hardware.device().type == "cpu" and hardware.fast_dtype() == torch.bfloat16:
+        for block in network.blocks:  # type: ignore[union-attr]
+            block.attn = _HeadByHead(block.attn)
     return network.eval().requires_grad_(False).to(hardware.device(), hardware.fast_dtype())

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from burnfed.shared.errors import InputError
 from burnfed.shared.features.encoder import normalise
+from burnfed.shared.hub import pretrained_file
 from burnfed.shared.models.augmentation import Augmentation
-from burnfed.shared.models.hub import pretrained_file
 from burnfed.shared.records import Record
 
 ResNet = Literal["resnet18", "resnet34", "resnet50", "resnet101", "resnet152"]

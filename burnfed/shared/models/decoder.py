@@ -20,6 +20,8 @@ class DecoderOptions(Record):
     crops_on_outline: float = Field(0.5, ge=0, le=1)
     """The share of windows placed over the outline, without which a small wound would seldom be seen."""
     channel_dropout: float = Field(0.3, ge=0, lt=1)
+    flip_share: float = Field(0.5, ge=0, le=1)
+    colour_jitter: float = Field(0.15, ge=0, le=1)
 
 
 class Decoder(Segmenter):
@@ -60,11 +62,13 @@ class Decoder(Segmenter):
         window = np.s_[:, top * px : (top + side) * px, left * px : (left + side) * px]
         keep = 1 - self.options.channel_dropout
         channels = torch.tensor((rng.random(tokens.shape[-1]) < keep) / keep, dtype=tokens.dtype)
-        return {
-            "tokens": tokens[top : top + side, left : left + side] * channels,
-            "image": example["image"][window],
-            "target": example["target"][window],
-        }
+        tokens = tokens[top : top + side, left : left + side] * channels
+        gain, *tint = rng.normal(0, self.options.colour_jitter, 4).tolist()
+        image = (example["image"][window] - 128.0) * (1 + gain) + 128 + 64 * torch.tensor(tint).view(3, 1, 1)
+        target = example["target"][window]
+        if rng.random() < self.options.flip_share:
+            tokens, image, target = tokens.flip(1), image.flip(2), target.flip(2)
+        return {"tokens": tokens, "image": image, "target": target}
 
     def forward(self, batch: Batch) -> Tensor:
         tokens = batch["tokens"]

@@ -6,12 +6,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from burnfed.shared import hardware
+from burnfed.shared.classes import class_index
 from burnfed.shared.features.encoder import normalise
 from burnfed.shared.features.photo import Photo, resize_mask
 from burnfed.shared.models.backbones import load_imagenet
 from burnfed.shared.models.network import Batch, Classifier, collate, image_of
 from burnfed.shared.models.unet import EncoderDecoderOptions, encoder_decoder
-from burnfed.shared.study.classes import class_index
 
 UNBURNED = 0
 UNKNOWN = -1

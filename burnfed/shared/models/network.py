@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from burnfed.shared import hardware
+from burnfed.shared.classes import ClassSet
 from burnfed.shared.features.photo import Photo
 from burnfed.shared.models.augmentation import Augmentation, augment
 from burnfed.shared.records import Record
-from burnfed.shared.study.classes import ClassSet
 
 Batch = dict[str, Tensor]
 

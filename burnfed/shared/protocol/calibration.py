@@ -8,7 +8,8 @@ from pydantic import model_validator
 
 from burnfed.shared.bundle.likeness import DESCRIPTOR_LENGTH, MAX_STRANGENESS
 from burnfed.shared.protocol.question import Question
-from burnfed.shared.study.settings import EncoderSettings, NetworkTask, Task
+from burnfed.shared.study.settings import EncoderSettings
+from burnfed.shared.tasks import NetworkTask, Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 TEMPERATURES = 2.0 ** np.linspace(-3, 3, 25)

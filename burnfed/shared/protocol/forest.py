@@ -10,7 +10,7 @@ from burnfed.shared.forest.arrays import FloatMatrix, IntMatrix, IntVector, requ
 from burnfed.shared.forest.draws import MAX_WEIGHT
 from burnfed.shared.forest.settings import MAX_BINS, MAX_CLASSES, MAX_FEATURES, MAX_TREES
 from burnfed.shared.forest.trees import LEAF, Trees
-from burnfed.shared.moments import moments_layout
+from burnfed.shared.protocol.moments import moments_layout
 from burnfed.shared.protocol.question import Question
 from burnfed.shared.tasks import Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout

@@ -19,7 +19,7 @@ from burnfed.shared.protocol.forest import (
 )
 from burnfed.shared.protocol.outcomes import Failure, Rule
 from burnfed.shared.protocol.stages import InputMoments, Keep, Prepare, Round, Score, Survey
-from burnfed.shared.protocol.wire import MAX_MESSAGE_BYTES, PAYLOAD_KEY, RECORD_KEY, VERSION  # noqa: F401
+from burnfed.shared.protocol.wire import VERSION
 from burnfed.shared.records import Record, to_bytes
 from burnfed.shared.secure.steps import (
     MAX_SITES,
@@ -111,5 +111,5 @@ class Reply(Record):
     term: bytes = b""
     advert: Advert | None = None
     opened_over: Sites = ()
-    shares: dict[SiteName, Short] = {}  # noqa: RUF012
+    shares: dict[SiteName, Short] = {}
     signature: Short = b""

@@ -7,7 +7,7 @@ import numpy as np
 
 from burnfed.shared.records import Record
 from burnfed.shared.tasks import Task
-from burnfed.shared.terms import Layout
+from burnfed.shared.terms import Layout, to_values, zero_term
 
 
 class Question(Record):
@@ -40,6 +40,11 @@ class Sum:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.values[name]
+
+
+def no_sum(question: Question) -> Sum:
+    """The sum over no sites."""
+    return Sum(to_values(question.layout(), zero_term(question.layout())), ())
 
 
 Ask = Callable[[Question], Sum]

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import Field as Limits
 
+from burnfed.shared.classes import ClassSet, class_names
 from burnfed.shared.models.weights import Weights
-from burnfed.shared.moments import moments_layout
+from burnfed.shared.protocol.moments import moments_layout
 from burnfed.shared.protocol.outcomes import Rule
 from burnfed.shared.protocol.question import Question
 from burnfed.shared.scoring.counts import count_layout
-from burnfed.shared.study.classes import ClassSet, class_names
-from burnfed.shared.study.settings import TASKS, NetworkTask, Task
+from burnfed.shared.tasks import TASKS, NetworkTask, Task
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 PARTS = ("train", "validation", "test")
@@ -97,8 +97,7 @@ class Round(TaskQuestion):
         validation = {
             "validation_photos": Field((), MAX_PHOTOS),
             "validation_loss": loss,
-            "hits": Field((), 2**44),
-            "chances": Field((), 2**44),
+            "validation_score": Field((), MAX_PHOTOS, 2**-16),
         }
         if not self.train:
             return validation

@@ -9,7 +9,7 @@ import numpy as np
 from burnfed.shared.scoring.cases import Case, Rule
 from burnfed.shared.scoring.outcomes import Outcome
 from burnfed.shared.study.labels import is_negative
-from burnfed.shared.study.settings import OUTLINE_TASKS, OutlineTask
+from burnfed.shared.tasks import OUTLINE_TASKS, OutlineTask
 from burnfed.shared.terms import MAX_PHOTOS, Field, Layout
 
 Counts = dict[str, np.ndarray]

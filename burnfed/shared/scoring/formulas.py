@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from burnfed.shared.scoring.counts import CLASSIFIERS, ERROR_STEP, SIZE_BANDS, TBSA_BANDS, TBSA_KEYS, Counts
-from burnfed.shared.study.settings import OUTLINE_TASKS
+from burnfed.shared.tasks import OUTLINE_TASKS
 
 Tree = dict[str, Any]
 Bins = Mapping[str, np.ndarray]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.progress import progress
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.labels import is_negative
-from burnfed.shared.study.settings import OUTLINE_TASKS, OutlineTask
+from burnfed.shared.tasks import OUTLINE_TASKS, OutlineTask
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,11 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from burnfed.shared.terms import Layout, Term, spans
+from burnfed.shared.terms import CHUNK_VALUES, Layout, Term, spans
 
 SEED_BYTES = 16
 
-_CHUNK_VALUES = 32_768
-_ZEROS = memoryview(bytes(8 * _CHUNK_VALUES))
+_ZEROS = memoryview(bytes(8 * CHUNK_VALUES))
 
 
 def derive_key(secret: bytes, purpose: str) -> bytes:
@@ -45,8 +44,8 @@ def add_masks(term: Term, masks: list[tuple[bytes, int]], layout: Layout, sites:
     streams = [(Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor(), sign) for key, sign in masks]
     for _, field, span in spans(layout):
         word = np.dtype("<i4" if field.ring_bytes(sites) <= 4 else "<i8")
-        for start in range(span.start, span.stop, _CHUNK_VALUES):
-            chunk = term[start : min(start + _CHUNK_VALUES, span.stop)]
+        for start in range(span.start, span.stop, CHUNK_VALUES):
+            chunk = term[start : min(start + CHUNK_VALUES, span.stop)]
             total = np.zeros(len(chunk), word)
             for stream, sign in streams:
                 noise = np.frombuffer(stream.update(_ZEROS[: total.nbytes]), word)
@@ -55,9 +54,9 @@ def add_masks(term: Term, masks: list[tuple[bytes, int]], layout: Layout, sites:
 
 
 def split_seed(seed: bytes, threshold: int, holders: int) -> list[bytes]:
-    return [share for _, share in Shamir.split(threshold, holders, seed)]
+    return [share for _, share in Shamir.split(threshold, holders, seed, ssss=False)]
 
 
 def recover_seed(shares: Mapping[int, bytes]) -> bytes:
     """`shares` are keyed by their holder's place in `split_seed`'s result."""
-    return Shamir.combine([(place + 1, share) for place, share in shares.items()])
+    return Shamir.combine([(place + 1, share) for place, share in shares.items()], ssss=False)

@@ -60,7 +60,7 @@ class Unmask(Record):
 
     kind: Literal["unmask"] = "unmask"
     survivors: Sites
-    confirmations: dict[SiteName, Short] = {}  # noqa: RUF012
+    confirmations: dict[SiteName, Short] = {}
 
 
 def threshold(roster: Sequence[Advert]) -> int:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import charset_normalizer
 from pydantic import BaseModel, ValidationError
 
+from burnfed.shared.data.text import read_text
 from burnfed.shared.errors import InputError
-from burnfed.shared.study.settings import NETWORK_TASKS, TASKS, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NETWORK_TASKS, TASKS
 
 DEFAULT_RECIPE = "fast"
 MAX_STUDY_BYTES = 1_000_000
@@ -27,6 +28,8 @@ def load_study(
         raise InputError("Give --recipe or --study, not both. A study file can say `recipe = NAME`.")
     table = read_table(file) if file else {"recipe": recipe or DEFAULT_RECIPE}
     table.pop("simulation", None)
+    if "privacy" in table and table.get("recipe", DEFAULT_RECIPE) == DEFAULT_RECIPE:
+        table["recipe"] = f"{DEFAULT_RECIPE}:private"
     study = validate(Study, _resolve({"recipe": DEFAULT_RECIPE, **table}), file or "The study")
     changes: Table = {task: {"rounds": rounds} for task in NETWORK_TASKS} if rounds is not None else {}
     return vary(study, changes if seed is None else {**changes, "seed": seed})
@@ -48,7 +51,7 @@ def read_table(file: Path) -> Table:
     try:
         if file.stat().st_size > MAX_STUDY_BYTES:
             raise InputError(f"{file} is larger than {MAX_STUDY_BYTES:,} bytes. Give a TOML study file.")
-        return tomllib.loads(str(charset_normalizer.from_path(file).best()))
+        return tomllib.loads(read_text(file))
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Give the path of a TOML file.") from error
     except tomllib.TOMLDecodeError as error:

@@ -1,9 +1,10 @@
 """Which photos serve which task."""
 
+from burnfed.shared.classes import ClassSet, class_index
 from burnfed.shared.data.parts import Part, part_of
 from burnfed.shared.data.sample import PHANTOM_SOURCE, Sample
-from burnfed.shared.study.classes import ClassSet, class_index
-from burnfed.shared.study.settings import Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import Task
 
 
 def part_in(study: Study, sample: Sample) -> Part:

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
+from burnfed.shared.classes import ClassSet
 from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.records import Record
-from burnfed.shared.study.classes import ClassSet
 from burnfed.shared.study.strategy import Strategy
-from burnfed.shared.tasks import NETWORK_TASKS, OUTLINE_TASKS, TASKS, NetworkTask, OutlineTask, Task  # noqa: F401
+from burnfed.shared.tasks import NETWORK_TASKS, TASKS, NetworkTask, Task
 
 MIN_LEARNING_RATE = 1e-7
 
@@ -90,7 +90,7 @@ class Privacy(Record):
     delta: float = Field(1e-5, gt=0, le=0.01)
     sample_rate: float = Field(0.25, gt=0, le=1)
     local_steps: int = Field(4, ge=1, le=1000)
-    clip_norm: float = Field(0.1, gt=0, le=100)
+    clip_norm: float = Field(0.5, gt=0, le=100)
 
 
 class Study(Record):

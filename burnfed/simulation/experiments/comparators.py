@@ -11,12 +11,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.scoring.outcomes import Outcome
 from burnfed.shared.seeds import derive_seed
-from burnfed.shared.study.classes import class_index
 from burnfed.simulation.experiments.sequence_networks import network_probabilities
 from burnfed.simulation.experiments.swarm_svm import svm_probabilities
 

@@ -8,7 +8,8 @@ from pydantic import Field
 from burnfed.shared.errors import InputError
 from burnfed.shared.records import Record
 from burnfed.shared.study.files import Table, read_table, validate
-from burnfed.shared.study.settings import Label, Task
+from burnfed.shared.study.settings import Label
+from burnfed.shared.tasks import Task
 
 _NAMED = Path(__file__).with_name("named")
 
@@ -18,9 +19,9 @@ Name = Annotated[Label, Field(min_length=1)]
 class Design(Record):
     title: Name
     question: str = ""
-    study: Table = {}  # noqa: RUF012
-    simulation: Table = {}  # noqa: RUF012
-    factors: dict[Name, Annotated[dict[Name, Table], Field(min_length=1)]] = {}  # noqa: RUF012
+    study: Table = {}
+    simulation: Table = {}
+    factors: dict[Name, Annotated[dict[Name, Table], Field(min_length=1)]] = {}
     """Factor, then level, then that level's changes. A factor's first level is its reference."""
     rounds: int | None = Field(None, ge=1)
     """Of every task, whatever the study and the levels say."""

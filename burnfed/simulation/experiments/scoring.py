@@ -7,14 +7,15 @@ import numpy as np
 
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
+from burnfed.shared.classes import class_index, class_names
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.scoring.cases import cases_of
 from burnfed.shared.scoring.counts import CLASSIFIERS, Counts, count
 from burnfed.shared.scoring.outcomes import Outcome, Outline, outcomes_of
 from burnfed.shared.scoring.scores import Scores, scores_of
-from burnfed.shared.study.classes import class_index, class_names
-from burnfed.shared.study.settings import OUTLINE_TASKS, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import OUTLINE_TASKS
 from burnfed.simulation.cohort import Cohort
 from burnfed.simulation.experiments.comparators import with_comparator
 from burnfed.simulation.experiments.training import Trained, only

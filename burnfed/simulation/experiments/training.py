@@ -15,7 +15,8 @@ from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.study.files import vary
 from burnfed.shared.study.labels import is_labelled, part_in
-from burnfed.shared.study.settings import TASKS, NetworkTask, Study, Task
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import TASKS, NetworkTask, Task
 from burnfed.simulation.cohort import Cohort
 from burnfed.simulation.experiments.variations import Variation
 from burnfed.simulation.local_engine import Engine

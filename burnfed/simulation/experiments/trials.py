@@ -10,7 +10,7 @@ from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
 from burnfed.shared.records import Record
 from burnfed.shared.seeds import derive_seed
-from burnfed.shared.study.settings import TASKS
+from burnfed.shared.tasks import TASKS
 from burnfed.simulation.cohort import Photos
 from burnfed.simulation.experiments.design import Design
 from burnfed.simulation.experiments.folds import cohort_of

@@ -9,7 +9,8 @@ from typing import Literal
 from burnfed.shared.errors import InputError
 from burnfed.shared.records import Record
 from burnfed.shared.study.files import Table, validate, vary
-from burnfed.shared.study.settings import NETWORK_TASKS, Study
+from burnfed.shared.study.settings import Study
+from burnfed.shared.tasks import NETWORK_TASKS
 from burnfed.simulation.experiments.comparators import Comparator
 from burnfed.simulation.experiments.design import Design
 from burnfed.simulation.setup import Setup, change_setup

@@ -5,14 +5,16 @@ import torch
 from opacus import GradSampleModule
 from scipy import stats
 
+import burnfed
 from burnfed.client.policy import Budget, Policy
 from burnfed.client.privacy import noised_answers, private_training
 from burnfed.client.privacy.budget import spent_epsilon
 from burnfed.client.privacy.noise import secret_normal
+from burnfed.client.training import make_optimiser
 from burnfed.server.federation import Federation, NoQuorum
 from burnfed.server.site_scores import score_at_sites
 from burnfed.shared.accounting import Release, epsilon
-from burnfed.shared.models.building import build_network
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.protocol.forest import PhotoCount
 from burnfed.shared.protocol.stages import InputMoments, Score
 from tests.federations import STUDY_ID, hospitals, study_of, train
@@ -118,7 +120,7 @@ def test_a_step_takes_at_most_one_photo_of_a_patient_and_adds_the_stated_noise(
     train(link, study.model_copy(update={"tasks": ("burn",)}), tmp_path / "run")
     examples = link.exits["site-1"]._site._examples[1]
     monkeypatch.setattr(private_training.Examples, "batches", watched)
-    monkeypatch.setattr(torch.optim.AdamW, "step", step)
+    monkeypatch.setattr(type(make_optimiser(examples.network, study.burn, 1)), "step", step)
     for _ in range(10):
         private_training.train_privately(examples, 1e-3, noise=50, noised_patients=10)
     privacy = study.privacy
@@ -156,3 +158,14 @@ def test_noise_is_gaussian_and_no_seed_repeats_it():
         draws.append(secret_normal(100_000))
     assert not np.array_equal(*draws)
     assert stats.kstest(draws[0], "norm").statistic < 0.012
+
+
+def test_a_simulation_with_noise_writes_a_model_that_says_what_it_spent(phantoms, quick_study, tmp_path):
+    file = tmp_path / "study.toml"
+    file.write_text(
+        f'tasks = ["burn"]\n{quick_study.read_text()}\n[privacy]\nepsilon = {EPSILON}\nlocal_steps = 1'
+    )
+    metrics = burnfed.simulate(phantoms, study=file, sites=2, out=tmp_path / "run")
+    origin = burnfed.load_model(tmp_path / "run").card.trained_on["burn"]
+    assert (origin.epsilon, origin.round) == (EPSILON, 4)
+    assert metrics["burn"]["photos"] > 0

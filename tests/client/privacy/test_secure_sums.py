@@ -3,7 +3,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from burnfed.shared.protocol.messages import FollowUp, Reply
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +13,7 @@ from burnfed.server.federation import Federation, NoQuorum
 from burnfed.server.site_scores import score_at_sites
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.protocol.forest import PhotoCount
+from burnfed.shared.protocol.messages import FollowUp, Reply
 from burnfed.shared.protocol.stages import InputMoments
 from burnfed.shared.records import from_bytes, to_bytes
 from burnfed.shared.secure import masks

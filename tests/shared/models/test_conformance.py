@@ -11,10 +11,10 @@ import burnfed
 from burnfed.client.examples import Examples
 from burnfed.client.holdings import Holdings
 from burnfed.client.training import train, validate
+from burnfed.shared.bundle.building import build_network
 from burnfed.shared.bundle.storage import save_bundle
 from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.features.cache import Cache
-from burnfed.shared.models.building import build_network
 from burnfed.shared.models.registry import network_class, network_names
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.study.files import load_study, vary

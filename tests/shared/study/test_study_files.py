@@ -1,8 +1,8 @@
 import pytest
 import tomli_w
 
+from burnfed.shared.classes import class_index
 from burnfed.shared.errors import InputError
-from burnfed.shared.study.classes import class_index
 from burnfed.shared.study.files import load_study, recipe_names, vary
 from burnfed.shared.study.schedule import learning_rate
 

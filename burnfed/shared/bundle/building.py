@@ -3,10 +3,10 @@
 import torch
 
 from burnfed.shared import hardware
+from burnfed.shared.classes import ClassSet, class_names
 from burnfed.shared.models.network import Classifier, Network
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.models.weights import Weights, set_weights
-from burnfed.shared.study.classes import ClassSet, class_names
 from burnfed.shared.study.settings import Architecture
 
 
