@@ -17,7 +17,7 @@ BURNS_AND_HANDS = [DATA / "burns", DATA / "hands"]
 SEEDS = range(5)
 
 
-def run(folder: Path, data: list[Path], study: str = "", **options: object) -> dict:
+def run(folder: Path, data: list[Path], study: str = 'recipe = "fast"', **options: object) -> dict:
     if not (folder / "metrics.json").exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         file = folder.with_suffix(".toml")

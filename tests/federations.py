@@ -1,6 +1,6 @@
 """Real sites behind a link that can drop, alter and record what passes."""
 
-import secrets
+import random
 from dataclasses import dataclass, field
 
 from burnfed.client.exit import Exit
@@ -33,6 +33,7 @@ class WatchedLink:
     lost: object = lambda site, request, turn: False
     altered: object = lambda site, request, reply: [reply]
     offline: set = field(default_factory=set)
+    shuffler: random.Random = field(default_factory=lambda: random.Random(0))
     passed: list = field(default_factory=list)
 
     def members(self):
@@ -45,7 +46,7 @@ class WatchedLink:
         return None
 
     def exchange(self, requests, deadline_s):
-        order = sorted(requests, key=lambda _: secrets.token_bytes())
+        order = self.shuffler.sample(sorted(requests), len(requests))
         for site in order:
             turn = from_bytes(Heading, requests[site]).turn
             message = from_bytes(Request if turn == "ask" else FollowUp, requests[site])

@@ -51,7 +51,11 @@ def read_table(file: Path) -> Table:
     try:
         if file.stat().st_size > MAX_STUDY_BYTES:
             raise InputError(f"{file} is larger than {MAX_STUDY_BYTES:,} bytes. Give a TOML study file.")
-        return tomllib.loads(read_text(file))
+        # Lines copied from a web page bring no-break spaces.
+        text = "\n".join(read_text(file).replace("\xa0", " ").splitlines())
+        if not text.strip():
+            raise InputError(f"{file} is empty. Save it again.")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Give the path of a TOML file.") from error
     except tomllib.TOMLDecodeError as error:

@@ -24,6 +24,10 @@ def test_a_file_changes_only_what_it_names_however_it_was_saved(encoding, tmp_pa
     assert study == vary(load_study(), {"ethics": "Zürich 12/26", "burn": {"rounds": 3}})
 
 
+def test_lines_pasted_from_a_page_are_understood(tmp_path):
+    assert study_from("[burn]\rrounds\xa0=\xa03\r", tmp_path).burn.rounds == 3
+
+
 def test_another_model_does_not_inherit_the_first_ones_settings(tmp_path):
     study = study_from('[hand]\nmodel = "unet"', tmp_path)
     assert study.hand.learning_rate == 3e-4
@@ -53,6 +57,7 @@ def test_a_strategy_at_the_top_is_that_of_each_task_without_its_own(tmp_path):
         ('recipe = "../fast"', "There is no recipe"),
         ("burn = 3", "burn"),
         ('[burn]\nmodel = "unet"\n[privacy]\nepsilon = 8', "cannot train with"),
+        ("\n", "is empty"),
         ("rounds: 3", "not valid TOML"),
     ],
 )
