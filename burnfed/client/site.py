@@ -1,7 +1,5 @@
 """A site at work on one study: from a question to this site's share of the sum."""
 
-from functools import cached_property
-
 import numpy as np
 
 from burnfed.client.calibration import answer_calibration
@@ -25,6 +23,7 @@ from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.warming import warm_cache
 from burnfed.shared.hardware import on_every_core
+from burnfed.shared.lazy import cached_property
 from burnfed.shared.protocol.calibration import CalibrationQuestion
 from burnfed.shared.protocol.forest import ForestQuestion
 from burnfed.shared.protocol.messages import Request

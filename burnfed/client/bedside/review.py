@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from burnfed.client.bedside.visit import Upload, Viewing, Visit
@@ -12,6 +11,7 @@ from burnfed.shared.assessment.result import Assessment
 from burnfed.shared.assessment.sighting import Sighting
 from burnfed.shared.clinical.fluids import Childhood, FluidPlan, plan_fluids
 from burnfed.shared.errors import InputError
+from burnfed.shared.lazy import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import cast
@@ -23,6 +22,7 @@ from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.encoder import encoder_digest
 from burnfed.shared.features.photo import WOUND_SIZE, Photo
 from burnfed.shared.forest.settings import Block
+from burnfed.shared.lazy import cached_property
 from burnfed.shared.models.network import Classifier, Segmenter
 from burnfed.shared.tasks import OutlineTask, Task
 

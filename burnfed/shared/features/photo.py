@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,6 +13,7 @@ from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.features import encoder
 from burnfed.shared.features.cache import Arrays, Cache
+from burnfed.shared.lazy import cached_property
 
 DETAIL_PX_PER_PATCH = 8
 WOUND_SIZE = 224

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from burnfed.shared.lazy import cached_property
 from burnfed.simulation.cohort import Photos
 from burnfed.simulation.experiments.design import Design
 from burnfed.simulation.experiments.statistics import (

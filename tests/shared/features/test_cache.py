@@ -1,4 +1,5 @@
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -73,3 +74,10 @@ def test_damaged_encoder_weights_are_an_error_and_never_a_random_start(tmp_path,
     monkeypatch.setenv("BURNFED_WEIGHTS", str(tmp_path))
     with pytest.raises(InputError, match="does not hold the weights"):
         encoder.encode(np.zeros((56, 56, 3), np.uint8))
+
+
+def test_two_photos_are_encoded_at_the_same_time(sample, monkeypatch):
+    both = threading.Barrier(2, timeout=60)
+    monkeypatch.setattr(encoder, "encode", lambda square: {"place": both.wait()})
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(lambda _: Photo(sample, 56).encoded["place"], range(2))) == {0, 1}
