@@ -10,7 +10,6 @@ demo: $(VENV)/.installed
 	$(BIN)/burnfed simulate --out $(OUT)
 
 test: $(VENV)/.installed-dev
-	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null || $(BIN)/playwright install chromium
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 lint: $(VENV)/.installed-dev

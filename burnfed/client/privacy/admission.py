@@ -8,10 +8,13 @@ from burnfed.client.policy import ANY_RECIPE, Policy
 from burnfed.client.privacy.approval import require_approval
 from burnfed.client.refusal import Refusal
 from burnfed.shared.bundle.building import build_network
+from burnfed.shared.bundle.contents import Card
+from burnfed.shared.classes import ClassSet
+from burnfed.shared.models.network import Network
 from burnfed.shared.protocol.messages import Request
-from burnfed.shared.protocol.stages import Round
-from burnfed.shared.study.files import load_study
-from burnfed.shared.study.settings import Study
+from burnfed.shared.protocol.stages import Keep, Round
+from burnfed.shared.study.files import load_study, recipe_names
+from burnfed.shared.study.settings import Architecture, EncoderSettings, Study
 from burnfed.shared.tasks import NetworkTask
 
 _BYTES_PER_WEIGHT = 64
@@ -34,6 +37,8 @@ def admit(request: Request, policy: Policy, home: Home) -> None:
         and question.finished + question.train > study.training(question.task).rounds
     ):
         raise Refusal("max_rounds", "The request is for a round beyond the study's last.")
+    if request.model and not isinstance(question, Keep):
+        _check_model(request.model.card, policy)
     if policy.approve_studies:
         require_approval(home, request.study_id, study)
 
@@ -41,8 +46,8 @@ def admit(request: Request, policy: Policy, home: Home) -> None:
 @lru_cache(maxsize=8)
 def _check_study(study_json: str, policy: Policy) -> None:
     study = Study.model_validate_json(study_json)
-    if study.needs_encoder and study.encoder.size > policy.max_image_px:
-        raise Refusal("max_image_px", f"The encoder takes {study.encoder.size} px.")
+    if study.needs_encoder:
+        _check_encoder(study.encoder, policy)
     for task in study.network_tasks:
         if task in policy.tasks:
             _check_task(study, task, policy)
@@ -52,21 +57,42 @@ def _check_task(study: Study, task: NetworkTask, policy: Policy) -> None:
     settings = study.training(task)
     if settings.strategy.needs_single_terms and not policy.allow_unmasked:
         raise Refusal("allow_unmasked", f"The strategy '{settings.strategy.name}' looks at single sites.")
-    if ANY_RECIPE not in policy.recipes and not any(
-        load_study(recipe).training(task).model == settings.model for recipe in policy.recipes
-    ):
-        raise Refusal("recipes", f"The study uses '{settings.model}' for {task}.")
     if settings.rounds > policy.max_rounds:
         raise Refusal("max_rounds", f"The study has {settings.rounds} rounds of {task}.")
-    network = build_network(settings, study.classes)
-    pixels = network.input_pixels
-    if pixels > policy.max_image_px**2:
-        raise Refusal("max_image_px", f"The {task} network takes {math.isqrt(pixels)} px.")
+    network = _allowed_network(task, settings, study.classes, policy)
     if network.on_encoder:
         # A head sees at most the cached tokens of each photo.
         batch_bytes = 0 if network.classifies else settings.batch_size * study.encoder.size**2 * 100
     else:
-        batch_bytes = settings.batch_size * pixels * _BYTES_PER_PIXEL
+        batch_bytes = settings.batch_size * network.input_pixels * _BYTES_PER_PIXEL
     needed_gb = (sum(p.numel() for p in network.parameters()) * _BYTES_PER_WEIGHT + batch_bytes) / 1e9
     if needed_gb > policy.max_memory_gb:
         raise Refusal("max_memory_gb", f"Training {task} would take about {needed_gb:.1f} GB.")
+
+
+def _check_model(card: Card, policy: Policy) -> None:
+    """A model that comes with a request is run too, and need not be the study's."""
+    if card.encoder_sha256:
+        _check_encoder(card.encoder, policy)
+    for task, architecture in card.networks.items():
+        _allowed_network(task, architecture, card.classes, policy)
+
+
+def _check_encoder(encoder: EncoderSettings, policy: Policy) -> None:
+    if encoder.size > policy.max_image_px:
+        raise Refusal("max_image_px", f"The encoder takes {encoder.size} px.")
+
+
+def _allowed_network(
+    task: NetworkTask, architecture: Architecture, classes: ClassSet, policy: Policy
+) -> Network:
+    if ANY_RECIPE not in policy.recipes and not any(
+        load_study(recipe).training(task).model == architecture.model
+        for recipe in recipe_names()
+        if {recipe, recipe.partition(":")[0]} & set(policy.recipes)
+    ):
+        raise Refusal("recipes", f"The study uses '{architecture.model}' for {task}.")
+    network = build_network(architecture, classes)
+    if network.input_pixels > policy.max_image_px**2:
+        raise Refusal("max_image_px", f"The {task} network takes {math.isqrt(network.input_pixels)} px.")
+    return network

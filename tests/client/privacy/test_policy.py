@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import suppress
 
 import pytest
 from typer.testing import CliRunner
@@ -10,10 +11,11 @@ from burnfed.client.privacy.audit import BrokenChain, audit_file, verified_entri
 from burnfed.client.privacy.withdrawal import site_cache
 from burnfed.server.federation import Federation, NoQuorum
 from burnfed.server.survey import take_survey
+from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.errors import InputError
 from burnfed.shared.protocol.messages import Reply
-from burnfed.shared.protocol.stages import Keep
+from burnfed.shared.protocol.stages import Keep, Score
 from burnfed.shared.records import from_bytes
 from burnfed.shared.study.labels import part_in
 from tests.federations import STUDY_ID, hospitals, study_of, train
@@ -205,3 +207,11 @@ def test_an_error_leaves_as_a_kind_without_the_files_name(link, study, caplog):
 def test_what_is_no_request_is_refused_and_logged(link, payload):
     assert from_bytes(Reply, link.exits["site-1"].reply_to(payload)).outcome == "malformed"
     assert [entry["outcome"] for entry in verified_entries(link.home("site-1"))] == ["malformed"]
+
+
+def test_a_model_sent_for_scoring_is_held_to_the_policy_too(link, quick_study, finished_run):
+    save_policy(link.home("site-1"), Policy(max_image_px=100))
+    federation = Federation(link, study_of(quick_study, encoder={"size": 56}), STUDY_ID)
+    with suppress(NoQuorum):
+        federation.sum(Score(part="burn", classes="degrees"), load_bundle(finished_run))
+    assert "rule 'max_image_px'" in federation.left_out["site-1"]
