@@ -1,9 +1,7 @@
 """Gathering the photos of one data folder, and the labels of each from every format."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,10 +21,7 @@ from burnfed.shared.data.text import read_json
 from burnfed.shared.data.vocabulary import Vocabulary
 from burnfed.shared.data.yolo import read_yolo
 from burnfed.shared.progress import progress
-
-# Each thread may hold a whole photo in memory.
-_MAX_THREADS = 8
-_QUEUED = 256
+from burnfed.shared.threads import in_threads
 
 
 def gather_folder(folder: Path, problems: Problems) -> list[Entry]:
@@ -39,7 +34,7 @@ def gather_folder(folder: Path, problems: Problems) -> list[Entry]:
         with problems.noting(entry.path, entry.path):
             entry.facts = inspect_photo(entry.path)
 
-    _in_threads("Checking photos", inspect, [index.add(path, problems) for path in layout.photos])
+    _check_each("Checking photos", inspect, [index.add(path, problems) for path in layout.photos])
     with progress("Reading labels", len(layout.documents) + len(layout.texts)) as advance:
         for file in layout.documents:
             _read_document(file, index, vocabulary, problems)
@@ -93,18 +88,13 @@ def _read_masks(
             with problems.noting(file, entry.path):
                 read_mask(file, task, entry, names, vocabulary, problems)
 
-    _in_threads("Checking masks", read, [entry for entry in own if entry.facts])
+    _check_each("Checking masks", read, [entry for entry in own if entry.facts])
 
 
-def _in_threads(title: str, work: Callable[[Entry], None], entries: Sequence[Entry]) -> None:
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
-    try:
-        with progress(title, len(entries)) as advance:
-            for start in range(0, len(entries), _QUEUED):
-                for _ in pool.map(work, entries[start : start + _QUEUED]):
-                    advance()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _check_each(title: str, work: Callable[[Entry], None], entries: Sequence[Entry]) -> None:
+    with progress(title, len(entries)) as advance:
+        for _ in in_threads(work, entries):
+            advance()
 
 
 def _settle_roles(entries: list[Entry], problems: Problems) -> None:
