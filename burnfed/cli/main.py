@@ -1,5 +1,7 @@
 """The `burnfed` command. Commands import their work only when run, so that help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -10,6 +12,8 @@ import typer
 
 from burnfed.cli import bedside, data, experiment, privacy, research, server, site
 from burnfed.shared.errors import BurnfedError, InputError
+
+_YOUNG_SCANS_TO_A_FULL_ONE = 200
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -43,7 +47,14 @@ class _StandardError(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+def _spare_the_collector() -> None:
+    """What torch and Flower import is never garbage, and scanning it is a third of a short job's time."""
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_SCANS_TO_A_FULL_ONE)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _spare_the_collector()
     log = logging.getLogger("burnfed")
     log.addHandler(_StandardError())
     log.setLevel(logging.INFO)
