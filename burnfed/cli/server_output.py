@@ -38,6 +38,10 @@ def survey_text(facts: dict[str, Any]) -> str:
     blocks = [_table(("site", "verdict"), verdicts)]
     if totals := facts["totals"]:
         blocks += [_amounts("task", totals["tasks"]), _amounts("class", totals["classes"])]
+        if totals["noised"]:
+            blocks.append(
+                "With [privacy], only training patients are counted, with noise. They stand for photos."
+            )
         skipped = [f"Would skip {task}: {reason}." for task, reason in totals["skipped"].items()]
         blocks.append("\n".join(skipped) or "Every task can be trained.")
     return "\n\n".join(blocks)

@@ -35,6 +35,13 @@ OnePhoto = Annotated[
 WeightsFolder = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Take the encoder from this folder, not the internet.")
 ]
+SkipBad = Annotated[
+    bool | None, typer.Option("--skip-bad/--refuse-bad", help="Leave out faulty photos, and carry on.")
+]
+NewAddress = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="The coordinator's address, in place of the invitation's."),
+]
 
 
 def home_at(folder: Path | None) -> "Home":
@@ -45,11 +52,18 @@ def home_at(folder: Path | None) -> "Home":
     return Home((folder or platformdirs.user_data_path("burnfed", appauthor=False) / "site").absolute())
 
 
-def _changes(data: list[Path] | None, weights: Path | None, **switches: bool | None) -> dict[str, Any]:
+def site_at(folder: Path | None) -> "Home":
+    """Refuses a folder that holds no site."""
+    home = home_at(folder)
+    home.settings()
+    return home
+
+
+def _changes(data: list[Path] | None, weights: Path | None, **others: object) -> dict[str, Any]:
     given = {
         "data": tuple(folder.absolute() for folder in data) if data else None,
         "weights": weights.absolute() if weights else None,
-        **switches,
+        **others,
     }
     return {name: value for name, value in given.items() if value is not None}
 
@@ -60,21 +74,19 @@ def join(
     data: DataFolders = None,
     home: HomeFolder = None,
     one_photo_per_patient: OnePhoto = None,
-    skip_bad: Annotated[
-        bool | None, typer.Option("--skip-bad/--refuse-bad", help="Leave out faulty photos, and carry on.")
-    ] = None,
+    skip_bad: SkipBad = None,
     weights: WeightsFolder = None,
-    coordinator: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="The coordinator's new address, if it has moved.")
-    ] = None,
+    coordinator: NewAddress = None,
 ) -> None:
     """Join a federation as a hospital, and stay connected. The options are remembered."""
     from burnfed.client.deployment import joining
     from burnfed.shared.running import stop_on_signals
 
     stop_on_signals()
-    changes = _changes(data, weights, one_photo_per_patient=one_photo_per_patient, skip_bad=skip_bad)
-    joining.join(home_at(home), invitation, changes, coordinator)
+    changes = _changes(
+        data, weights, one_photo_per_patient=one_photo_per_patient, skip_bad=skip_bad, coordinator=coordinator
+    )
+    joining.join(home_at(home), invitation, changes)
 
 
 @site_commands.command()
@@ -83,7 +95,9 @@ def doctor(
     data: DataFolders = None,
     home: HomeFolder = None,
     one_photo_per_patient: OnePhoto = None,
+    skip_bad: SkipBad = None,
     weights: WeightsFolder = None,
+    coordinator: NewAddress = None,
 ) -> None:
     """Find what keeps this site out of a study, before or after joining."""
     from burnfed.client.deployment.doctor import examine
@@ -91,13 +105,15 @@ def doctor(
     from burnfed.client.deployment.joining import settings_for
 
     site, invited = home_at(home), read_invitation(invitation) if invitation else None
-    settings = settings_for(
-        site, invited, _changes(data, weights, one_photo_per_patient=one_photo_per_patient)
+    changes = _changes(
+        data, weights, one_photo_per_patient=one_photo_per_patient, skip_bad=skip_bad, coordinator=coordinator
     )
+    settings = settings_for(site, invited, changes)
     failed = []
     for finding in examine(site, settings, invited.token if invited else None):
         print(f"{'ok' if finding.passed else 'FAULT':<7}{finding.check}: {finding.text}", flush=True)
-        failed += [] if finding.passed else [finding.check]
+        if not finding.passed:
+            failed.append(finding.check)
     if failed:
         raise BurnfedError(f"Faults to fix: {', '.join(failed)}.")
 
@@ -106,11 +122,9 @@ def doctor(
 def status(home: HomeFolder = None) -> None:
     """Ask the coordinator whether this site is online. Fails if it is not."""
     from burnfed.client.deployment.enrolling import standing, standing_fault
-    from burnfed.client.deployment.joining import settings_for
 
     site = home_at(home)
-    membership = settings_for(site, None, {}).membership
-    assert membership is not None
+    membership = site.settings().joined
     verdict = standing(site, membership)
     if not verdict.online:
         raise BurnfedError(standing_fault(verdict) or f"{membership.site} is offline. Run `burnfed join`.")
@@ -123,8 +137,7 @@ def model(
     every: Annotated[bool, typer.Option("--all", help="Every study's, oldest first.")] = False,
 ) -> None:
     """Print the folder of the latest finished model, for `assess` and `ui`."""
-    site = home_at(home)
-    site.settings()
+    site = site_at(home)
     if not (folders := site.model_folders()):
         raise InputError(f"{site.folder} holds no model yet. One arrives at the end of each study.")
     for folder in folders if every else folders[-1:]:

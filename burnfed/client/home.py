@@ -1,15 +1,16 @@
 """A site's folder. All of its state lives here, so a process may stop or move at any moment."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from burnfed.shared.enrolment import Membership, new_key, private_pem, read_private_key
+from burnfed.shared.enrolment import Address, Membership, new_key, private_pem, read_private_key
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.records import Record
-from burnfed.shared.running import read_settings
+from burnfed.shared.running import read_versioned
 
 FORMAT_VERSION = 1
 
@@ -23,8 +24,16 @@ class SiteSettings(Record):
     weights: Path | None = None
     """Pretrained weights come from this folder, not from the model hub."""
     membership: Membership | None = None
+    coordinator: Address | None = None
+    """The address given with --coordinator. It outranks an invitation's, which a service may repeat."""
     simulated: bool = False
     """A simulated site is handed its photos, and shares the researcher's cache."""
+
+    @property
+    def joined(self) -> Membership:
+        if self.membership is None:
+            raise InputError(f"{self.name} has joined no coordinator. Give an invitation.")
+        return self.membership
 
 
 @dataclass(frozen=True)
@@ -39,11 +48,26 @@ class Home:
     def key_file(self) -> Path:
         return self.folder / "site.key"
 
+    @property
+    def cache_folder(self) -> Path:
+        return self.folder / "cache"
+
+    @cached_property
+    def name(self) -> str:
+        """Like `simulated`, it never changes, so requests need not read the settings again."""
+        return self.settings().name
+
+    @cached_property
+    def simulated(self) -> bool:
+        return self.settings().simulated
+
+    def saved_settings(self) -> SiteSettings | None:
+        return read_versioned(SiteSettings, self.settings_file, FORMAT_VERSION)
+
     def settings(self) -> SiteSettings:
-        file = self.settings_file
-        if not file.exists():
+        if (settings := self.saved_settings()) is None:
             raise InputError(f"{self.folder} holds no site. Check --home, or join with an invitation.")
-        return read_settings(SiteSettings, file, FORMAT_VERSION)
+        return settings
 
     def save_settings(self, settings: SiteSettings) -> None:
         write_json(self.settings_file, settings.model_dump(mode="json"))

@@ -13,11 +13,12 @@ from burnfed.shared.study.files import read_table, recipe_names, validate
 from burnfed.shared.tasks import TASKS, Task
 
 ANY_RECIPE = "any"
+DEFAULT_DELTA = 1e-5
 
 
 class Budget(Record):
     epsilon: float = Field(gt=0)
-    delta: float = Field(1e-5, gt=0, lt=1)
+    delta: float = Field(DEFAULT_DELTA, gt=0, lt=1)
 
 
 class Policy(Record):
@@ -45,11 +46,21 @@ class Policy(Record):
     def fewest_sites(self) -> int:
         return 1 if self.allow_unmasked else self.min_sites
 
+    @field_validator("min_sites", mode="before")
+    @classmethod
+    def _hides_the_site(cls, sites: object) -> object:
+        if sites in (1, 2):
+            raise ValueError(
+                "the least is 3; for a smaller federation, leave it and set allow_unmasked = true"
+            )
+        return sites
+
     @field_validator("recipes")
     @classmethod
     def _recipes_exist(cls, recipes: tuple[str, ...]) -> tuple[str, ...]:
-        if unknown := set(recipes) - {ANY_RECIPE} and set(recipes) - {ANY_RECIPE, *recipe_names()}:
-            raise ValueError(f"there is no recipe '{min(unknown)}'; choose from: {', '.join(recipe_names())}")
+        for recipe in recipes:
+            if recipe != ANY_RECIPE and recipe not in recipe_names():
+                raise ValueError(f"there is no recipe '{recipe}'; choose from: {', '.join(recipe_names())}")
         return recipes
 
 
@@ -66,7 +77,7 @@ def load_policy(home: Home) -> Policy:
     """A real site that has no file is given one, with the safe defaults."""
     file = policy_file(home)
     if not file.exists():
-        if home.settings().simulated:
+        if home.simulated:
             return PERMISSIVE
         save_policy(home, Policy())
     return validate(Policy, read_table(file), file)

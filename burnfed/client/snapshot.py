@@ -13,6 +13,7 @@ from burnfed.shared.data.freezing import copy_labels
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
+from burnfed.shared.progress import log
 
 _SAMPLES = TypeAdapter(list[Sample])
 _FILE = "photos.json"
@@ -35,7 +36,9 @@ def frozen_samples(home: Home, study_id: str) -> list[Sample]:
         )
     else:
         _clear_old_snapshots(home, folder.parent)
-        save_snapshot(copy_labels(scan(home.settings()), folder / _LABELS), folder)
+        samples = scan(home.settings())
+        save_snapshot(copy_labels(samples, folder / _LABELS), folder)
+        log.info("Study %s has begun. The data has %s.", study_id[:8], amount_of(samples))
     return _SAMPLES.validate_json((folder / _FILE).read_bytes())
 
 
@@ -50,6 +53,10 @@ def scan(settings: SiteSettings) -> list[Sample]:
             "or, if no patient has two photos, join with --one-photo-per-patient."
         )
     return samples
+
+
+def amount_of(samples: Sequence[Sample]) -> str:
+    return f"{len(samples):,} photos of {len({sample.group for sample in samples}):,} patients"
 
 
 def _clear_old_snapshots(home: Home, studies: Path) -> None:

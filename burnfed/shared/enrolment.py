@@ -1,10 +1,11 @@
 """What a hospital and a coordinator tell each other before any study."""
 
+import ipaddress
 from typing import Annotated, Literal
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from pydantic import AwareDatetime, ConfigDict, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, ConfigDict, StringConstraints
 
 from burnfed.shared.records import Record
 
@@ -12,9 +13,21 @@ ENROL_PATH = "/v1/enrol"
 STANDING_PATH = "/v1/enrol/standing"
 MAX_ENROLMENT_BYTES = 2**14
 
+
+def _with_real_port(address: str) -> str:
+    """The system would take a larger number modulo 65,536, and dial some other port."""
+    if int(address.rpartition(":")[2]) > 65_535:
+        raise ValueError("there is no such port")
+    return address
+
+
 SITE_NAME = r"^\w[\w.-]{0,62}$"
 SiteName = Annotated[str, StringConstraints(pattern=SITE_NAME)]
-Address = Annotated[str, StringConstraints(pattern=r"^([0-9A-Za-z._-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}$")]
+Address = Annotated[
+    str,
+    StringConstraints(pattern=r"^([0-9A-Za-z._-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}$"),
+    AfterValidator(_with_real_port),
+]
 Version = Annotated[str, StringConstraints(pattern=r"^[0-9A-Za-z.+!-]{1,40}$")]
 
 Standing = Literal["member", "invited", "used", "expired", "revoked", "unknown", "key-revoked", "key-taken"]
@@ -42,6 +55,8 @@ class Credentials(Record):
 
     public_key: str | None = None
     token: str | None = None
+    site: str | None = None
+    """The name in the invitation. A site that had changed it would be left out of every sum."""
 
 
 class Verdict(Record):
@@ -53,6 +68,13 @@ class Verdict(Record):
     online: bool
     version: Version
     time: AwareDatetime
+
+
+def is_this_machine(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def public_pem(key: ec.EllipticCurvePublicKey) -> bytes:

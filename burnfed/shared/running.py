@@ -1,16 +1,26 @@
 """The folder of a process that runs for months, as a coordinator or a site does."""
 
-import json
 import os
 import signal
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
+from pydantic import BaseModel, TypeAdapter
 
 from burnfed.shared.errors import InputError
-from burnfed.shared.records import Kind
+
+Stored = TypeVar("Stored")
+
+_adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
+
+
+class _Versioned(BaseModel):
+    format_version: int
 
 
 @contextmanager
@@ -33,11 +43,20 @@ def stop_on_signals() -> None:
         signal.signal(number, lambda *_: os._exit(0))
 
 
-def read_settings(kind: type[Kind], file: Path, format_version: int) -> Kind:
+def read_stored(kind: type[Stored], file: Path) -> Stored | None:
+    """A JSON file that burnfed wrote in such a folder. None if there is none."""
     try:
-        stored = json.loads(file.read_bytes())
-        if stored["format_version"] <= format_version:
-            return kind.model_validate(stored)
-    except (ValueError, KeyError, TypeError) as error:
+        return _adapter(kind).validate_json(file.read_bytes().removeprefix(BOM_UTF8))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except PermissionError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Run burnfed as the file's owner.") from error
+    except ValueError as error:
         raise InputError(f"{file} is damaged. Restore it from a backup.") from error
-    raise InputError(f"{file} was written by a later burnfed. Upgrade burnfed to use it.")
+
+
+def read_versioned(kind: type[Stored], file: Path, format_version: int) -> Stored | None:
+    stated = read_stored(_Versioned, file)
+    if stated and stated.format_version > format_version:
+        raise InputError(f"{file} was written by a later burnfed. Upgrade burnfed to use it.")
+    return read_stored(kind, file)

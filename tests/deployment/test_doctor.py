@@ -25,7 +25,7 @@ def home(network):
 
 
 def faults(home, address=None, **changes):
-    findings = examine(home, settings_for(home, None, changes, address))
+    findings = examine(home, settings_for(home, None, {**changes, "coordinator": address}))
     return {finding.check: finding.text for finding in findings if not finding.passed}
 
 
@@ -77,6 +77,16 @@ def proxy_to(port, tunnels):
 
 def test_a_sound_site_has_no_faults(home, phantoms):
     assert faults(home, data=[phantoms]) == {}
+
+
+def test_the_policy_in_force_is_shown(home):
+    (home.folder / "policy.toml").write_text("min_sites = 4\r\nmax_rounds = 500", encoding="utf-16")
+    shown = next(finding for finding in examine(home, home.settings()) if finding.check == "policy")
+    assert shown.passed and shown.text.endswith("has the defaults, but for min_sites = 4")
+
+
+def test_an_impossible_ip_address_is_named_without_being_dialled(home):
+    assert "--coordinator HOST:PORT" in faults(home, "127.0.0.999:8443")["connection"]
 
 
 def test_a_failed_name_lookup_is_named(home, monkeypatch):
@@ -173,7 +183,7 @@ def test_a_full_disk_unreadable_data_a_bad_policy_and_missing_weights_are_all_na
     monkeypatch.setenv("BURNFED_WEIGHTS", "")
     (home.folder / "policy.toml").write_text("min_sites = 1")
     found = faults(home, data=[tmp_path], weights=tmp_path)
-    assert "min_sites" in found["policy"]
+    assert "min_sites" in found["policy"] and "allow_unmasked = true" in found["policy"]
     assert "0.1 GB free" in found["disk space"]
     assert "torn.jpg" in found["data"]
     assert "model.safetensors is missing" in found["encoder"]

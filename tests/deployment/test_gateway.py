@@ -61,9 +61,10 @@ def test_expired_replaced_and_made_up_invitations_are_refused(network):
     expired = read_invitation(network.invite("a", timedelta(0)))
     replaced = read_invitation(network.invite("b"))
     network.invite("b")
-    for token, cause in ((expired.token, "expired"), (replaced.token, "replaced"), ("x", "does not know")):
+    made_up = expired.model_copy(update={"token": "x"})
+    for invitation, cause in ((expired, "expired"), (replaced, "replaced"), (made_up, "does not know")):
         with pytest.raises(InputError, match=cause):
-            enrol(network.home("a"), membership_of(expired), token)
+            enrol(network.home("a"), membership_of(invitation), invitation.token)
 
 
 def test_a_revoked_site_is_refused_and_comes_back_only_by_invitation_with_a_new_key(network):

@@ -1,10 +1,14 @@
+import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from burnfed.client.deployment.enrolling import read_invitation
 from burnfed.client.deployment.joining import set_up, settings_for
+from burnfed.client.deployment.node import Node
+from burnfed.client.home import Home
 from burnfed.client.policy import policy_file
 from burnfed.server.deployment.roster import Roster
 from burnfed.shared.errors import InputError
@@ -41,6 +45,35 @@ def test_later_starts_need_no_invitation_and_remember_the_options(network, decla
     assert home.settings() == before and before.one_photo_per_patient
 
 
+def test_a_new_address_outlasts_a_service_that_repeats_the_old_invitation(network, declared):
+    file, home = network.invite("a"), network.home("a")
+    join(home, file, declared)
+    join(home, None, {"coordinator": (moved := f"127.0.0.1:{network.port}")})
+    join(home, file, {})
+    assert home.settings().membership.address == moved
+
+
+@pytest.mark.parametrize("address", ["localhost", "https://localhost:8443", "localhost:84430"])
+def test_an_address_that_is_not_host_and_port_is_refused(network, address):
+    with pytest.raises(InputError, match="Give HOST:PORT"):
+        settings_for(network.enrol("a"), None, {"coordinator": address})
+
+
+def test_a_site_does_not_make_its_home_among_its_photos(network, declared):
+    with pytest.raises(InputError, match="inside the data"):
+        join(Home(declared["data"][0] / "site"), network.invite("a"), declared)
+
+
+def test_a_site_tries_a_stopped_coordinator_at_least_every_five_seconds(network):
+    home, pauses = network.enrol("a"), []
+    stop = SimpleNamespace(is_set=lambda: len(pauses) == 10, wait=pauses.append)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        stopped = settings_for(home, None, {"coordinator": f"127.0.0.1:{closed.getsockname()[1]}"})
+        Node(home, stopped.membership).run(stop)
+    assert pauses[0] < 1 and max(pauses) == 5
+
+
 def test_a_revoked_site_rejoins_from_the_same_folder_by_a_new_invitation(network, declared):
     old, home = network.invite("a"), network.home("a")
     join(home, old, declared)
@@ -66,12 +99,21 @@ def test_a_folder_serves_one_site_and_one_process(network, declared):
 def test_an_invitation_survives_notepad_but_not_damage(network):
     file = network.invite("a")
     text, invitation = file.read_text(), read_invitation(file)
-    file.write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert read_invitation(file) == invitation
+    for encoding in ("utf-8-sig", "utf-16"):
+        file.write_text(text, encoding=encoding, newline="\r\n")
+        assert read_invitation(file) == invitation
     for damaged in (text[:100], text.replace("MII", "XXX"), ""):
         file.write_text(damaged)
         with pytest.raises(InputError, match="not an invitation"):
             read_invitation(file)
+
+
+def test_an_invitation_whose_name_was_edited_is_refused_and_not_used_up(network, declared):
+    file = network.invite("leeds")
+    file.write_text(file.read_text().replace('"leeds"', '"Leeds"'))
+    with pytest.raises(InputError, match="as it was sent"):
+        join(network.home("leeds"), file, declared)
+    assert network.states()["leeds"] == "invited"
 
 
 def test_neither_end_loads_torch_in_order_to_connect():

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import httpx
 
-from burnfed.shared.enrolment import Credentials, Membership, Verdict
+from burnfed.shared.enrolment import Credentials, Membership, Verdict, is_this_machine
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.protocol.wire import MAX_BODY_BYTES, POLL_S, VERSION
 
@@ -18,6 +18,8 @@ _MAX_AHEAD_S, _MAX_BEHIND_S = 5, 300
 
 # OpenSSL's verification codes.
 _NOT_YET_VALID, _EXPIRED, _WRONG_NAME, _WRONG_ADDRESS = 9, 10, 62, 64
+
+_OTHER_ADDRESS = "If the address is wrong, join with --coordinator HOST:PORT."
 
 
 class Unreachable(BurnfedError):
@@ -40,7 +42,7 @@ def ask(membership: Membership, path: str, credentials: Credentials) -> Verdict:
         with dial(membership) as client:
             response = client.post(f"https://{membership.address}{path}", json=credentials.model_dump())
         return Verdict.model_validate_json(response.raise_for_status().content)
-    except (httpx.HTTPError, ValueError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise Unreachable(explain(error, membership.address)) from error
 
 
@@ -71,13 +73,19 @@ def explain(error: Exception, address: str) -> str:
                 return "The proxy wants a login. Set HTTPS_PROXY=http://USER:PASSWORD@HOST:PORT."
             case httpx.ProxyError():
                 return f"The proxy would not connect to {address} ({cause}). Ask IT to allow that address."
-            case socket.gaierror():
+            case socket.gaierror() | httpx.InvalidURL():
                 return (
-                    f"The name lookup failed for {host}, or for the proxy if HTTPS_PROXY is set. Check the "
-                    "spelling and DNS. If this network reaches the internet by proxy, set HTTPS_PROXY."
+                    f"The name lookup failed for {host}, or for the proxy if HTTPS_PROXY is set. Check DNS. "
+                    f"If this network reaches the internet by proxy, set HTTPS_PROXY. {_OTHER_ADDRESS}"
                 )
             case ssl.SSLCertVerificationError():
                 return _certificate_fault(cause.verify_code, host)
+            case ConnectionRefusedError() if is_this_machine(host):
+                return (
+                    f"The port is closed: nothing answers at {address}, which is this very machine. Start "
+                    "the coordinator. If it runs elsewhere, it must be started with its public name as "
+                    f"--host. {_OTHER_ADDRESS}"
+                )
             case ConnectionRefusedError() | httpx.ConnectTimeout():
                 return (
                     f"The port is closed: nothing answers at {address}, or at the proxy if one is set. "
@@ -95,7 +103,8 @@ def _certificate_fault(code: int, host: str) -> str:
     if code in (_WRONG_NAME, _WRONG_ADDRESS):
         return (
             f"The coordinator's certificate does not have the name {host}. "
-            f"Ask the coordinator to run `burnfed server renew DIR --host {host.strip('[]')}`."
+            f"Ask the coordinator to run `burnfed server renew DIR --host {host.strip('[]')}`. "
+            f"{_OTHER_ADDRESS}"
         )
     if code in (_EXPIRED, _NOT_YET_VALID):
         return (

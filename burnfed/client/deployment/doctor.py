@@ -1,5 +1,6 @@
 """`burnfed site doctor`: everything that keeps a site out of a study, each with its cause and its fix."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,11 +11,13 @@ from burnfed.client.deployment.dialling import Unreachable, clock_fault, version
 from burnfed.client.deployment.enrolling import standing, standing_fault
 from burnfed.client.deployment.joining import use_weights
 from burnfed.client.home import Home, SiteSettings
-from burnfed.client.policy import load_policy, policy_file
-from burnfed.client.snapshot import scan
+from burnfed.client.policy import Policy, load_policy, policy_file
+from burnfed.client.snapshot import amount_of, scan
+from burnfed.shared.accounting import has_opacus
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.encoder import encoder_digest
+from burnfed.shared.protocol.outcomes import EXPLANATIONS
 
 _CACHE_BYTES_PER_PHOTO = 2_000_000
 _SPARE_BYTES = 500_000_000
@@ -35,26 +38,26 @@ def examine(home: Home, settings: SiteSettings, token: str | None = None) -> Ite
     def data() -> str:
         nonlocal photos
         photos = len(samples := scan(settings))
-        return f"{photos} photos of {len({sample.group for sample in samples})} patients"
+        return amount_of(samples)
 
     if settings.data:
         yield _attempt("data", data)
     if policy_file(home).exists():
-        yield _attempt("policy", lambda: f"sums need {load_policy(home).fewest_sites} sites or more")
+        yield _attempt("policy", lambda: _policy(home))
     yield _attempt("disk space", lambda: _room(home, photos))
     yield _attempt("encoder", lambda: _encoder(settings))
 
 
-def _connection(home: Home, settings: SiteSettings, token: str | None = None) -> Iterator[Finding]:
-    assert settings.membership is not None
+def _connection(home: Home, settings: SiteSettings, token: str | None) -> Iterator[Finding]:
     try:
-        verdict = standing(home, settings.membership, token)
+        verdict = standing(home, settings.joined, token)
     except Unreachable as error:
         yield Finding("connection", False, str(error))
         return
-    yield Finding("connection", True, f"{settings.membership.address} answers, with the right certificate")
+    yield Finding("connection", True, f"{settings.joined.address} answers, with the right certificate")
+    running = "is online" if verdict.online else "is not online: `burnfed join` starts it"
     for check, fault, text in (
-        ("enrolment", standing_fault(verdict, invited=token is not None), f"in order for {settings.name}"),
+        ("enrolment", standing_fault(verdict, invited=token is not None), f"{settings.name} {running}"),
         ("clock", clock_fault(verdict), "agrees with the coordinator's"),
         ("version", version_fault(verdict), f"{verdict.version}, as the coordinator's"),
     ):
@@ -68,8 +71,21 @@ def _attempt(check: str, describe: Callable[[], str]) -> Finding:
         return Finding(check, False, str(error))
 
 
+def _policy(home: Home) -> str:
+    """What is in force, so that an edit can be seen to have arrived."""
+    policy, defaults = load_policy(home), Policy().model_dump()
+    if policy.budget and not has_opacus():
+        raise BurnfedError(f"A budget is set, but {EXPLANATIONS['privacy-extra']}")
+    changed = [
+        f"{name} = {json.dumps(value)}"
+        for name, value in policy.model_dump().items()
+        if value != defaults[name]
+    ]
+    return f"{policy_file(home)} has the defaults" + (f", but for {', '.join(changed)}" if changed else "")
+
+
 def _room(home: Home, photos: int) -> str:
-    cache = Cache(home.folder / "cache").folder
+    cache = Cache(home.cache_folder).folder
     uncached = max(0, photos - sum(1 for _ in cache.glob("*/*")))
     _require_room(home.folder, _SPARE_BYTES)
     return f"{_require_room(cache, _SPARE_BYTES + uncached * _CACHE_BYTES_PER_PHOTO) / 1e9:.1f} GB free"

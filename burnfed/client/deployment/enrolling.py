@@ -1,5 +1,6 @@
 """From an invitation to a site that belongs to a federation."""
 
+import json
 import ssl
 from pathlib import Path
 
@@ -24,7 +25,7 @@ _INVITATION_FAULTS: dict[Standing, str] = {
     f"coordinator to revoke the site. {_ASK_AGAIN}",
     "expired": f"The invitation has expired. {_ASK_AGAIN}",
     "revoked": f"The invitation has been revoked, or replaced by a later one. {_ASK_AGAIN}",
-    "unknown": f"The coordinator does not know this invitation. {_ASK_AGAIN}",
+    "unknown": "The coordinator does not know this invitation. Use it as it was sent, or ask for another.",
     "key-taken": "This folder's key belongs to another site. Choose another --home.",
 }
 _KEY_FAULTS: dict[Standing, str] = {
@@ -36,9 +37,9 @@ _KEY_FAULTS: dict[Standing, str] = {
 def read_invitation(file: Path) -> Invitation:
     try:
         with file.open("rb") as stream:
-            invitation = Invitation.model_validate_json(stream.read(MAX_ENROLMENT_BYTES).decode("utf-8-sig"))
+            invitation = Invitation.model_validate(json.loads(stream.read(MAX_ENROLMENT_BYTES)))
         ssl.create_default_context(cadata=invitation.authority or "none")
-    except (ValueError, TypeError, ssl.SSLError) as error:
+    except (ValueError, TypeError, RecursionError, ssl.SSLError) as error:
         raise InputError(
             f"{file} is not an invitation that this burnfed can read. "
             "Save the coordinator's file unchanged, and install the coordinator's version."
@@ -56,7 +57,8 @@ def enrol(home: Home, membership: Membership, token: str) -> None:
     """The key is on disk before it is sent, so an enrolment that is cut short can be repeated."""
 
     def apply() -> Verdict:
-        return ask(membership, ENROL_PATH, Credentials(public_key=_public_key(home), token=token))
+        credentials = Credentials(public_key=_public_key(home), token=token, site=membership.site)
+        return ask(membership, ENROL_PATH, credentials)
 
     verdict = apply()
     if verdict.standing == "key-revoked":
@@ -69,7 +71,7 @@ def enrol(home: Home, membership: Membership, token: str) -> None:
 def standing(home: Home, membership: Membership, token: str | None = None) -> Verdict:
     """Asks only: it uses up no invitation, and makes no key."""
     key = _public_key(home) if home.key_file.exists() else None
-    return ask(membership, STANDING_PATH, Credentials(public_key=key, token=token))
+    return ask(membership, STANDING_PATH, Credentials(public_key=key, token=token, site=membership.site))
 
 
 def standing_fault(verdict: Verdict, invited: bool = False) -> str | None:

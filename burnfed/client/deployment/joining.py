@@ -21,58 +21,54 @@ from burnfed.shared.progress import log
 from burnfed.shared.running import running_in
 
 
-def join(home: Home, invitation_file: Path | None, changes: dict[str, Any], address: str | None) -> None:
+def join(home: Home, invitation_file: Path | None, changes: dict[str, Any]) -> None:
     """`changes` are settings given on the command line. They are remembered."""
     invitation = read_invitation(invitation_file) if invitation_file else None
-    settings = settings_for(home, invitation, changes, address)
+    settings = settings_for(home, invitation, changes)
     with running_in(home.folder):
         set_up(home, settings, invitation)
-        assert settings.membership is not None
-        Node(home, settings.membership).run()
+        Node(home, settings.joined).run()
 
 
-def settings_for(
-    home: Home, invitation: Invitation | None, changes: dict[str, Any], address: str | None = None
-) -> SiteSettings:
-    known = home.settings() if invitation is None or home.settings_file.exists() else None
-    membership = known.membership if known else None
-    if invitation:
-        if membership and (membership.site, membership.authority) != (invitation.site, invitation.authority):
+def settings_for(home: Home, invitation: Invitation | None, changes: dict[str, Any]) -> SiteSettings:
+    if invitation is None:
+        known = home.settings()
+        membership = known.joined
+    else:
+        known = home.saved_settings() or SiteSettings(name=invitation.site)
+        membership = membership_of(invitation)
+        before = known.membership or membership
+        if (before.site, before.authority) != (membership.site, membership.authority):
             raise InputError(
-                f"{home.folder} belongs to {membership.site}, which joined {membership.address} by another "
+                f"{home.folder} belongs to {before.site}, which joined {before.address} by another "
                 "invitation. Give this one its own folder with --home."
             )
-        membership = membership_of(invitation)
-    if membership is None:
-        raise InputError(f"{home.folder} has joined no coordinator. Give an invitation.")
-    stated = {**membership.model_dump(), "address": address or membership.address}
     try:
-        return SiteSettings.model_validate(
-            {
-                **(known.model_dump() if known else {}),
-                **changes,
-                "name": membership.site,
-                "membership": stated,
-            }
-        )
+        settings = SiteSettings.model_validate(known.model_dump() | changes)
     except ValueError as error:
-        raise InputError(f"--coordinator '{address}' is not an address. Give HOST:PORT.") from error
+        raise InputError(
+            f"--coordinator '{changes['coordinator']}' is not an address. Give HOST:PORT."
+        ) from error
+    among_photos = any(home.folder.resolve().is_relative_to(data.resolve()) for data in settings.data)
+    if among_photos and known.membership is None:
+        raise InputError(f"{home.folder} is inside the data. Give --home a folder of its own.")
+    membership = membership.model_copy(update={"address": settings.coordinator or membership.address})
+    return settings.model_copy(update={"membership": membership})
 
 
 def set_up(home: Home, settings: SiteSettings, invitation: Invitation | None) -> None:
     """A start that changes nothing checks nothing, so that a restarted site is back within seconds."""
-    assert settings.membership is not None
     use_weights(settings)
-    known = home.settings() if home.settings_file.exists() else None
+    known = home.saved_settings()
     if invitation and known is None:
         # Before the slow check of the data, which in turn comes before the invitation is used up.
-        verdict = standing(home, settings.membership, invitation.token)
+        verdict = standing(home, settings.joined, invitation.token)
         if fault := standing_fault(verdict, invited=True):
             raise InputError(fault)
     if settings != known:
         _check_data(settings)
     if invitation and (known is None or _is_out(home, settings)):
-        enrol(home, settings.membership, invitation.token)
+        enrol(home, settings.joined, invitation.token)
     if settings != known:
         home.save_settings(settings)
         _show_policy(home)
@@ -85,9 +81,8 @@ def use_weights(settings: SiteSettings) -> None:
 
 def _is_out(home: Home, settings: SiteSettings) -> bool:
     """A service may pass its old invitation at every start, even while the coordinator is down."""
-    assert settings.membership is not None
     try:
-        return standing(home, settings.membership).standing != "member"
+        return standing(home, settings.joined).standing != "member"
     except Unreachable:
         return False
 
@@ -100,7 +95,7 @@ def _show_policy(home: Home) -> None:
 
 
 def _check_data(settings: SiteSettings) -> None:
-    from burnfed.client.snapshot import scan
+    from burnfed.client.snapshot import amount_of, scan
 
     if not settings.data:
         raise InputError("Name the site's photos with --data FOLDER.")
@@ -108,5 +103,4 @@ def _check_data(settings: SiteSettings) -> None:
         raise InputError(
             f"--weights {settings.weights} is not a folder. Give the one that holds the encoder."
         )
-    samples = scan(settings)
-    log.info("%d photos of %d patients.", len(samples), len({sample.group for sample in samples}))
+    log.info("%s.", amount_of(scan(settings)))

@@ -1,6 +1,5 @@
 """The privacy that a site has spent, over all studies. A charge is on disk before any work, and is final."""
 
-import json
 from pathlib import Path
 
 from burnfed.client.home import Home
@@ -8,6 +7,7 @@ from burnfed.client.policy import Budget
 from burnfed.client.refusal import Refusal
 from burnfed.shared.accounting import Release, epsilon
 from burnfed.shared.files import write_json
+from burnfed.shared.running import read_stored
 
 
 def spent_epsilon(home: Home, delta: float) -> float:
@@ -31,9 +31,7 @@ def charge(home: Home, budget: Budget | None, release: Release) -> None:
 
 
 def _charges(home: Home) -> list[Release]:
-    return (
-        [Release(**entry) for entry in json.loads(_file(home).read_bytes())] if _file(home).exists() else []
-    )
+    return read_stored(list[Release], _file(home)) or []
 
 
 def _file(home: Home) -> Path:

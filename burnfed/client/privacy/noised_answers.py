@@ -1,6 +1,5 @@
 """A site's answers in a study with differential privacy. Each is noised and charged; the rest are refused."""
 
-import json
 import math
 
 import numpy as np
@@ -18,6 +17,7 @@ from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.models.weights import flatten, set_weights
 from burnfed.shared.protocol.stages import Round
 from burnfed.shared.records import Record, from_bytes, to_bytes
+from burnfed.shared.running import read_stored
 from burnfed.shared.tasks import Task
 from burnfed.shared.terms import Values
 
@@ -30,14 +30,15 @@ class _Answered(Record):
 def noised_patients(home: Home, holdings: Holdings, policy: Policy) -> dict[Task, int]:
     """Training patients by task, drawn once for the study. Every later choice uses these, not the truth."""
     file, study = holdings.folder / "noised-patients.json", holdings.study
-    if not file.exists():
+    if (patients := read_stored(dict[Task, int], file)) is None:
         release, tasks = survey_release(study), study.network_tasks
         charge(home, policy.budget, release)
         true = np.array([holdings.patients(task) for task in tasks])
         # One patient adds at most 1 to each task.
         noised = true + secret_normal(len(tasks)) * release.noise * math.sqrt(len(tasks))
-        write_json(file, dict(zip(tasks, np.rint(noised).astype(int).tolist(), strict=True)))
-    return json.loads(file.read_bytes())
+        patients = dict(zip(tasks, np.rint(noised).astype(int).tolist(), strict=True))
+        write_json(file, patients)
+    return patients
 
 
 def answer_round_privately(

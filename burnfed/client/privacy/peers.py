@@ -1,7 +1,6 @@
 """The other sites' enrolled keys, pinned when first seen."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from burnfed.client.home import Home
 from burnfed.client.refusal import Refusal
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_json
+from burnfed.shared.running import read_stored
 
 
 def fingerprint(enrolled_key: bytes) -> str:
@@ -17,7 +17,7 @@ def fingerprint(enrolled_key: bytes) -> str:
 
 
 def pinned_peers(home: Home) -> dict[str, str]:
-    return json.loads(_file(home).read_bytes()) if _file(home).exists() else {}
+    return read_stored(dict[str, str], _file(home)) or {}
 
 
 def pin_peers(home: Home, keys: Mapping[str, bytes]) -> None:

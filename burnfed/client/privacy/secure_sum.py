@@ -30,7 +30,7 @@ class SecureSum:
         self._layout, self._ring_sites = request.question.layout(), request.sites
         self._term = term
         self._enrolled_key = home.private_key()
-        self._name = home.settings().name
+        self._name = home.name
         self._sealing_key = X25519PrivateKey.generate()
         self._self_seed, self._key_seed = secrets.token_bytes(SEED_BYTES), secrets.token_bytes(SEED_BYTES)
         advert = Advert(

@@ -1,6 +1,5 @@
 """Patients who have withdrawn, and the record of which studies read whose photos."""
 
-import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,8 @@ from burnfed.shared.errors import InputError
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.files import write_json
 from burnfed.shared.progress import log
+from burnfed.shared.records import Record
+from burnfed.shared.running import read_stored
 from burnfed.shared.study.labels import is_used, part_in
 from burnfed.shared.study.settings import Study
 
@@ -27,25 +28,33 @@ class Use:
     """None where the study gave no model."""
 
 
+class _Noted(Record):
+    study: str
+    photos: list[list[str]]
+    """For each: its content, its part, then its ids."""
+
+
 def site_cache(home: Home) -> Cache:
-    return Cache(None if home.settings().simulated else home.folder / "cache")
+    return Cache(None if home.simulated else home.cache_folder)
 
 
 def withdrawals(home: Home) -> frozenset[str]:
     """Patient ids, and their photos' contents: a copy under another name is left out too."""
-    return frozenset(json.loads(_file(home).read_bytes())) if _file(home).exists() else frozenset()
+    return read_stored(frozenset[str], _file(home)) or frozenset()
 
 
 def without_withdrawn(samples: Sequence[Sample], withdrawn: frozenset[str]) -> list[Sample]:
     return [sample for sample in samples if withdrawn.isdisjoint([sample.content, *_ids(sample)])]
 
 
-def note_use(home: Home, study_id: str, study: Study, samples: Sequence[Sample]) -> None:
-    file = home.folder / "uses" / f"{study_id}.json"
+def note_use(
+    home: Home, study_id: str, study: Study, samples: Sequence[Sample], *, only_test: bool = False
+) -> None:
+    """Scoring is noted apart, since a study that only scores has trained on nobody."""
+    file = home.folder / "uses" / (f"{study_id}.test.json" if only_test else f"{study_id}.json")
     if not file.exists():
-        photos = [
-            [sample.content, part_in(study, sample), *_ids(sample)] for sample in samples if is_used(sample)
-        ]
+        parts = [(sample, part_in(study, sample)) for sample in samples if is_used(sample)]
+        photos = [[s.content, part, *_ids(s)] for s, part in parts if part == "test" or not only_test]
         write_json(file, {"study": study.name, "photos": photos}, private=True)
 
 
@@ -54,26 +63,26 @@ def withdraw(home: Home, patient: str) -> tuple[int, list[Use]]:
     key, uses = id_key(patient), []
     contents = {sample.content for sample in _present(home) if key in _ids(sample)}
     for file in sorted((home.folder / "uses").glob("*.json"), key=lambda file: file.stat().st_mtime):
-        noted = json.loads(file.read_bytes())
-        theirs = {
-            content: part for content, part, *ids in noted["photos"] if key in ids or content in contents
-        }
+        noted, study_id = read_stored(_Noted, file), file.name.partition(".")[0]
+        assert noted is not None
+        theirs = {content: part for content, part, *ids in noted.photos if key in ids or content in contents}
         contents |= theirs.keys()
-        model = home.model_folder(file.stem)
+        model = home.model_folder(study_id)
         for part in sorted(set(theirs.values())):
-            uses.append(Use(noted["study"], file.stem, part, model if model.exists() else None))
+            uses.append(Use(noted.study, study_id, part, model if model.exists() else None))
     if not contents and key not in withdrawals(home):
         raise InputError(f"This site has no patient '{patient}'. Give the id as it stands in the labels.")
     write_json(_file(home), sorted({*withdrawals(home), key, *contents}), private=True)
     cache = site_cache(home)
     for folder in filter(Path.exists, map(cache.folder_of, contents)):
         shutil.rmtree(folder)
-    return len(contents), uses
+    return len(contents), list(dict.fromkeys(uses))
 
 
 def _present(home: Home) -> list[Sample]:
+    data = home.settings().data
     try:
-        return scan_dataset(home.settings().data, skip_bad=True).samples
+        return scan_dataset(data, skip_bad=True).samples
     except InputError as error:
         log.warning("The data cannot be read now, so only earlier studies are searched. %s", error)
         return []

@@ -40,7 +40,9 @@ class Certificates:
         return self._authority()[1].public_bytes(serialization.Encoding.PEM).decode()
 
     def expiry(self) -> datetime:
-        return x509.load_pem_x509_certificate(self.server_file.read_bytes()).not_valid_after_utc
+        if (current := self._current()) is None:
+            raise InputError(f"{self.server_file} is missing or damaged. Run `burnfed server renew DIR`.")
+        return current.not_valid_after_utc
 
     def create_authority(self) -> None:
         key = new_key()
@@ -65,14 +67,18 @@ class Certificates:
         _save(self.server_file, key, draft, self._authority()[0])
 
     def renew_if_due(self, hosts: Sequence[str]) -> None:
+        if current := self._current():
+            names = current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            left = current.not_valid_after_utc - datetime.now(UTC)
+            if names == _alternative_names(hosts) and left >= _RENEW_WITHIN:
+                return
+        self.renew(hosts)
+
+    def _current(self) -> x509.Certificate | None:
         try:
-            current = x509.load_pem_x509_certificate(self.server_file.read_bytes())
+            return x509.load_pem_x509_certificate(self.server_file.read_bytes())
         except (FileNotFoundError, ValueError):
-            return self.renew(hosts)
-        names = current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        if names != _alternative_names(hosts) or self.expiry() - datetime.now(UTC) < _RENEW_WITHIN:
-            self.renew(hosts)
-        return None
+            return None
 
     def _authority(self) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate]:
         try:

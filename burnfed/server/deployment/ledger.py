@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from burnfed.server.deployment.folder import FORMAT_VERSION, Coordinator
 from burnfed.shared.files import write_json
-from burnfed.shared.running import read_settings
+from burnfed.shared.running import read_versioned
 
 
 class Entry(BaseModel):
@@ -37,8 +37,8 @@ class Ledger:
         self._folder = coordinator.folder / "studies"
 
     def entries(self) -> list[Entry]:
-        entries = [read_settings(Entry, file, FORMAT_VERSION) for file in self._folder.glob("*.json")]
-        return sorted(entries, key=lambda entry: (entry.started, entry.id))
+        entries = [read_versioned(Entry, file, FORMAT_VERSION) for file in self._folder.glob("*.json")]
+        return sorted(filter(None, entries), key=lambda entry: (entry.started, entry.id))
 
     def find(self, study_id: str) -> Entry | None:
         return next((entry for entry in self.entries() if entry.id == study_id), None)

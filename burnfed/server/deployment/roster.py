@@ -18,6 +18,7 @@ from burnfed.server.deployment.folder import Coordinator
 from burnfed.shared.enrolment import SITE_NAME, Credentials, Invitation, SiteName, Standing, public_pem
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
+from burnfed.shared.progress import log
 
 
 class Seat(BaseModel):
@@ -101,13 +102,15 @@ class Roster:
     def enrol(self, credentials: Credentials) -> Standing:
         """Asking twice with the same key does no harm, so a lost answer costs no invitation."""
         key = _checked_key(credentials.public_key or "")
-        credentials = Credentials(public_key=key, token=credentials.token or "")
+        credentials = Credentials(public_key=key, token=credentials.token or "", site=credentials.site)
         if (standing := self.standing(credentials)) != "invited":
             return standing
         with self._editing() as seats:
             standing, seat = _judge(seats, credentials)
             if seat and standing == "invited":
                 seat.public_key, standing = key, "member"
+        if seat and standing == "member":
+            log.info("%s has enrolled.", seat.site)
         return standing
 
     @contextmanager
@@ -124,7 +127,7 @@ def _judge(seats: list[Seat], credentials: Credentials) -> tuple[Standing, Seat 
         return holder.standing if holder else "unknown", holder
     digest = _digest(credentials.token)
     seat = next((seat for seat in seats if seat.token_sha256 == digest), None)
-    if seat is None:
+    if seat is None or credentials.site not in (None, seat.site):
         return "unknown", None
     if seat.standing == "member" and seat is not holder:
         return "used", seat

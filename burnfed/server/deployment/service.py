@@ -1,7 +1,6 @@
 """The coordinator's process. All that it must remember is in its folder, so it may be killed at will."""
 
 import asyncio
-import ipaddress
 import logging
 import socket
 from contextlib import AbstractContextManager, nullcontext
@@ -14,6 +13,7 @@ from burnfed.server.deployment.folder import Coordinator, CoordinatorSettings
 from burnfed.server.deployment.gateway import gateway
 from burnfed.server.deployment.roster import Roster
 from burnfed.server.deployment.superlink import GRACE_S, SuperLink
+from burnfed.shared.enrolment import is_this_machine
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.progress import log
 from burnfed.shared.running import running_in
@@ -25,11 +25,18 @@ _KEEP_ALIVE_S = 30
 def serve(coordinator: Coordinator, settings: CoordinatorSettings, grace_s: float = GRACE_S) -> None:
     """Run until the process is stopped. The first start creates the folder and the authority."""
     with running_in(coordinator.folder), _listen(settings) as listener:
-        if not coordinator.settings_file.exists() and not coordinator.certificates.authority_file.exists():
+        saved = coordinator.saved_settings()
+        if not saved and not coordinator.certificates.authority_file.exists():
             coordinator.certificates.create_authority()
         coordinator.certificates.renew_if_due(settings.hosts)
-        if not coordinator.settings_file.exists() or settings != coordinator.settings():
+        if settings != saved:
             coordinator.save_settings(settings)
+        if saved and saved.port != settings.port:
+            log.warning(
+                "The port has changed: each site must run `burnfed join --coordinator %s`.", settings.address
+            )
+        if is_this_machine(settings.listens_on):
+            log.warning("Other machines cannot connect. For them, give this machine's public name as --host.")
         # Flower logs every message, and at times what a site sent.
         logging.getLogger("flwr").setLevel(logging.CRITICAL)
         with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
@@ -75,7 +82,7 @@ async def _run(coordinator: Coordinator, listener: socket.socket, grace_s: float
 
 
 def _listen(settings: CoordinatorSettings) -> socket.socket:
-    address = settings.bind or _default_bind(settings.hosts)
+    address = settings.listens_on
     everywhere = address == "::"
     try:
         listener = socket.create_server(
@@ -90,14 +97,3 @@ def _listen(settings: CoordinatorSettings) -> socket.socket:
     # Connections inherit this. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _default_bind(hosts: tuple[str, ...]) -> str:
-    """A coordinator that is named only as this machine stays closed to others."""
-    addresses = ["127.0.0.1" if host == "localhost" else host for host in hosts]
-    try:
-        if all(ipaddress.ip_address(address).is_loopback for address in addresses):
-            return addresses[0]
-    except ValueError:
-        pass
-    return "::" if any(":" in host for host in hosts) else "0.0.0.0"

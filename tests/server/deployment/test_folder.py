@@ -4,9 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from burnfed.server.deployment.folder import Coordinator
+from burnfed.server.deployment.folder import Coordinator, CoordinatorSettings
 from burnfed.server.deployment.roster import Roster
-from burnfed.server.deployment.service import _default_bind
 from burnfed.server.deployment.status import status
 from burnfed.shared.enrolment import Credentials, new_key, public_pem
 from burnfed.shared.errors import BurnfedError, InputError
@@ -34,10 +33,25 @@ def test_a_new_name_comes_first_and_the_old_one_stays(coordinator):
     assert (settings.hosts, settings.address) == (("::1", "burns.example"), "[::1]:9000")
 
 
-@pytest.mark.parametrize("host", ["https://burns.example", "burns.example:8443", "two words", ""])
+@pytest.mark.parametrize(
+    "host", ["https://burns.example", "burns.example:8443", "two words", "", "10.0.0.256"]
+)
 def test_a_host_that_is_no_name_is_refused(coordinator, host):
     with pytest.raises(InputError, match="not a host name"):
         coordinator.amended([host], None, None)
+
+
+def test_the_address_that_means_every_address_is_no_host(coordinator):
+    with pytest.raises(InputError, match="Give that to --bind"):
+        coordinator.amended(["0.0.0.0"], None, None)
+
+
+def test_a_damaged_certificate_is_named_and_then_replaced(coordinator):
+    coordinator.certificates.server_file.write_text("torn")
+    with pytest.raises(InputError, match="server renew"):
+        status(coordinator)
+    coordinator.certificates.renew_if_due(["burns.example"])
+    assert status(coordinator)["certificate_expires"]
 
 
 def test_a_folder_with_other_files_or_of_a_later_format_is_refused(coordinator, tmp_path):
@@ -49,8 +63,8 @@ def test_a_folder_with_other_files_or_of_a_later_format_is_refused(coordinator, 
 
 
 def test_only_a_coordinator_with_a_public_name_listens_beyond_loopback():
-    assert _default_bind(("localhost",)) == "127.0.0.1"
-    assert _default_bind(("localhost", "burns.example")) == "0.0.0.0"
+    assert CoordinatorSettings(hosts=("localhost",)).listens_on == "127.0.0.1"
+    assert CoordinatorSettings(hosts=("localhost", "burns.example")).listens_on == "0.0.0.0"
 
 
 def test_a_certificate_is_renewed_when_it_nears_its_end_or_lacks_a_name(coordinator):
