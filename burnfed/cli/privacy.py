@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
-from burnfed.cli.site import HomeFolder, home_at
+from burnfed.cli.site import HomeFolder, site_at
 
 app = typer.Typer()
+
+_PURPOSES = {"train": "training", "validation": "validation", "test": "testing"}
 
 
 @app.command()
@@ -15,7 +17,7 @@ def audit(home: HomeFolder = None) -> None:
     """Verify the audit log, and say in plain words what has left this site."""
     from burnfed.client.privacy.audit_summary import summarise_audit
 
-    print(summarise_audit(home_at(home)))
+    print(summarise_audit(site_at(home)))
 
 
 @app.command()
@@ -26,11 +28,11 @@ def withdraw(
     """Leave a patient out from now on, clear their cached features, and list the models that used them."""
     from burnfed.client.privacy import withdrawal
 
-    photos, uses = withdrawal.withdraw(home_at(home), patient)
+    photos, uses = withdrawal.withdraw(site_at(home), patient)
     print(f"Withdrawn: {photos} photos, which no study will read. Their files are untouched.")
     for use in uses:
         model = f"model {use.model}" if use.model else "which has given this site no model"
-        print(f"Used for {use.part} in study '{use.study}' ({use.study_id[:8]}), {model}")
+        print(f"Used for {_PURPOSES[use.part]} in study '{use.study}' ({use.study_id[:8]}), {model}")
     if any(use.part != "test" for use in uses):
         print("Those models, and any trained on from them, keep what they learnt. Tell the coordinator.")
     elif not uses:
@@ -47,10 +49,10 @@ def approve(
     """Approve a study, where the policy asks for that."""
     from burnfed.client.privacy import approval
 
-    site = home_at(home)
-    site.settings()
+    site = site_at(home)
     if code:
-        print(f"Approved: {approval.approve(site, code)}. The coordinator can now repeat their command.")
+        approval.approve(site, code)
+        print("Approved, for one run. The coordinator can now repeat their command.")
         return
     waiting = approval.waiting_studies(site)
     for file in waiting:
@@ -69,10 +71,9 @@ def peers(
     from burnfed.client.privacy.peers import fingerprint, forget_peer, pinned_peers
     from burnfed.shared.enrolment import public_pem
 
-    site = home_at(home)
-    name = site.settings().name
+    site = site_at(home)
     if forget:
         forget_peer(site, forget)
-    print(f"{fingerprint(public_pem(site.private_key().public_key()))}  {name} (this site)")
+    print(f"{fingerprint(public_pem(site.private_key().public_key()))}  {site.name} (this site)")
     for peer, known in sorted(pinned_peers(site).items()):
         print(f"{known}  {peer}")

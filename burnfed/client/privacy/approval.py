@@ -1,4 +1,7 @@
-"""Approval of studies by hand. It holds for one run with exactly the settings that were shown."""
+"""Approval of studies by hand. It goes to the next run that has exactly the settings that were shown.
+
+It cannot name that run beforehand, since a survey or an evaluation is a new one each time that it is tried.
+"""
 
 import hashlib
 from pathlib import Path
@@ -13,11 +16,17 @@ from burnfed.shared.study.settings import Study
 
 
 def require_approval(home: Home, study_id: str, study: Study) -> None:
-    code = hashlib.sha256(f"{study_id} {study.model_dump_json()}".encode()).hexdigest()[:24]
-    if _file(home, "approved", code).exists():
+    # How long the coordinator waits is its own business, and differs when it delivers the model.
+    settings = tomli_w.dumps(study.model_dump(mode="json", exclude_none=True, exclude={"federation"}))
+    code = hashlib.sha256(settings.encode()).hexdigest()[:24]
+    approved, used = _file(home, "approved", code), _file(home, "used", f"{code}-{study_id}")
+    if used.exists():
+        return
+    if approved.exists():
+        _move(approved, used)
         return
     shown = _file(home, "waiting", code)
-    write_atomically(shown, tomli_w.dumps(study.model_dump(mode="json", exclude_none=True)))
+    write_atomically(shown, settings)
     raise Refusal("approve_studies", f"Read {shown}, then run `burnfed site approve {code[:8]}`.")
 
 
@@ -25,14 +34,17 @@ def waiting_studies(home: Home) -> list[Path]:
     return sorted((home.folder / "approvals" / "waiting").glob("*.toml"), key=lambda f: f.stat().st_mtime)
 
 
-def approve(home: Home, code: str) -> Path:
+def approve(home: Home, code: str) -> None:
     matches = [file for file in waiting_studies(home) if file.stem.startswith(code.strip().lower())]
     if len(matches) != 1:
         raise InputError(f"'{code}' is not the code of one waiting study. `burnfed site approve` lists them.")
-    approved = _file(home, "approved", matches[0].stem)
-    approved.parent.mkdir(exist_ok=True)
-    return matches[0].replace(approved)
+    _move(matches[0], _file(home, "approved", matches[0].stem))
 
 
-def _file(home: Home, state: str, code: str) -> Path:
-    return home.folder / "approvals" / state / f"{code}.toml"
+def _move(file: Path, to: Path) -> None:
+    to.parent.mkdir(exist_ok=True)
+    file.replace(to)
+
+
+def _file(home: Home, state: str, name: str) -> Path:
+    return home.folder / "approvals" / state / f"{name}.toml"

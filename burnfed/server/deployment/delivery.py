@@ -1,6 +1,7 @@
 """Giving each site the finished model, at once or at the first job after it is back."""
 
 from contextlib import suppress
+from typing import get_args
 
 from burnfed.server.deployment.ledger import Entry, Ledger
 from burnfed.server.federation import Federation, NoQuorum
@@ -8,10 +9,13 @@ from burnfed.server.link import Link
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.files import write_atomically
 from burnfed.shared.progress import log
+from burnfed.shared.protocol.outcomes import EXPLANATIONS, Rule
 from burnfed.shared.protocol.stages import Keep
 from burnfed.shared.records import Record, from_bytes, to_bytes
 from burnfed.shared.study.files import vary
 from burnfed.shared.study.settings import Study
+
+_REFUSALS = {EXPLANATIONS[rule] for rule in get_args(Rule)}
 
 
 class _Parcel(Record):
@@ -24,8 +28,11 @@ def deliver(link: Link, ledger: Ledger, entry: Entry, study: Study, model: Bundl
     federation = Federation(link, vary(study, {"federation": {"patience_s": 0}}), entry.id)
     with suppress(NoQuorum):
         federation.sum(Keep(), model, among=entry.owed_to)
-    served = federation.expected - federation.left_out.keys()
-    owed = tuple(sorted((set(entry.owed_to) - served) & set(link.members())))
+    # A site whose policy refuses the study would refuse its model at every later job too.
+    settled = federation.expected - {
+        site for site, why in federation.left_out.items() if why not in _REFUSALS
+    }
+    owed = tuple(sorted((set(entry.owed_to) - settled) & set(link.members())))
     if owed:
         write_atomically(ledger.parcel_file(entry.id), to_bytes(_Parcel(study=study, model=model)))
         log.warning("%s will get the model of '%s' at the next job.", ", ".join(owed), entry.name)

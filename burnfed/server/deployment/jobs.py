@@ -61,7 +61,9 @@ class Surveyed:
 
 def survey(coordinator: Coordinator, study: Study) -> Surveyed:
     def job(convene: Convene) -> Surveyed:
-        federation = convene(vary(study, {"federation": {"patience_s": 0}}), secrets.token_hex(16))
+        # Named apart, so that a site neither logs it as the study nor spends the study's approval on it.
+        surveying = vary(study, {"name": "survey", "federation": {"patience_s": 0}})
+        federation = convene(surveying, secrets.token_hex(16))
         try:
             totals = take_survey(federation)
         except NoQuorum:
