@@ -31,16 +31,16 @@ def record(home: Home, entry: Entry) -> None:
     file = audit_file(home)
     file.touch(0o600)
     with file.open("r+b") as log:
-        last = _last_line(log)
+        last, head = _last_line(log), _head(home)
         previous = _hash(last) if last else _FIRST
-        head = _head(home)
-        if head and head != previous and f'"previous": "{head}"'.encode() not in last:
+        # After a power cut the head may be many lines behind, since only the log is forced to disk.
+        if head and head != previous and not _has_line(file, head):
             previous = head  # The end was altered. Linking to the true one keeps that visible.
         stamped = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **entry}
         line = json.dumps({**stamped, "previous": previous}).encode() + b"\n"
         log.write(line)
         log.flush()
-        if not home.settings().simulated:
+        if not home.simulated:
             os.fsync(log.fileno())
     # No later line vouches for the last one, so its hash is kept apart. One small write is whole or absent.
     _head_file(home).touch(0o600)
@@ -79,6 +79,11 @@ def _last_line(log: BinaryIO) -> bytes:
     if len(whole) < len(tail):
         log.truncate(log.seek(start + len(whole)))
     return whole[whole.rfind(b"\n", 0, -1) + 1 :]
+
+
+def _has_line(file: Path, line_hash: str) -> bool:
+    with file.open("rb") as log:
+        return line_hash in map(_hash, log)
 
 
 def _head(home: Home) -> str:

@@ -3,10 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from rich import filesize
+
 from burnfed.client.home import Home
-from burnfed.client.policy import load_policy
+from burnfed.client.policy import DEFAULT_DELTA, load_policy
 from burnfed.client.privacy.audit import Entry, verified_entries
 from burnfed.client.privacy.budget import spent_epsilon
+from burnfed.client.privacy.openings import smallest_sum
 from burnfed.shared.protocol.outcomes import EXPLANATIONS
 
 _SUBJECTS = {
@@ -18,7 +21,10 @@ _SUBJECTS = {
     "descriptor-totals": "averages of image features",
     "validation-errors": "figures for the model's error margins",
 }
-_DEFAULT_DELTA = 1e-5
+_SMALL_SUMS = {
+    1: "Some sums were over this site ALONE, so the coordinator saw its own figures.",
+    2: "Some sums were over only two sites, so the other could work out this site's figures.",
+}
 
 
 @dataclass
@@ -26,6 +32,7 @@ class _Study:
     first: Entry
     last_time: str = ""
     requests: int = 0
+    unmasked: int = 0
     releases: Counter[tuple[str, str]] = field(default_factory=Counter)
     released_bytes: Counter[tuple[str, str]] = field(default_factory=Counter)
     refusals: Counter[str] = field(default_factory=Counter)
@@ -38,6 +45,7 @@ class _Study:
             form = ("masked" if entry["masked"] else "NOT MASKED") + (
                 ", with noise" if entry["noised"] else ""
             )
+            self.unmasked += not entry["masked"]
             self.releases[subject, form] += 1
             self.released_bytes[subject, form] += entry["term_bytes"]
         elif (reason := entry.get("rule") or entry["outcome"]) in EXPLANATIONS and reason != "model-needed":
@@ -49,9 +57,13 @@ class _Study:
             f"Study '{first['study']}' ({first['study_id'][:8]})" if "study" in first else "Outside any study"
         )
         ethics = f", ethics reference {first['ethics']}" if first.get("ethics") else ""
-        lines = ["", f"{title}{ethics}", f"  {first['time']} to {self.last_time}, {self.requests:,} requests"]
+        lines = [
+            "",
+            f"{title}{ethics}",
+            f"  {first['time']} to {self.last_time}, asked {_times(self.requests)}",
+        ]
         for (subject, form), times in self.releases.items():
-            size = f"{self.released_bytes[subject, form] / 1000:,.1f} kB"
+            size = filesize.decimal(self.released_bytes[subject, form])
             lines.append(f"  Sent {subject}: {_times(times)}, {size} in all, {form}")
         lines += [f"  Gave no answer {_times(n)}: {EXPLANATIONS[kind]}." for kind, n in self.refusals.items()]
         return lines
@@ -66,16 +78,17 @@ def summarise_audit(home: Home) -> str:
         studies.setdefault(entry.get("study_id", ""), _Study(entry)).add(entry)
     if entry is None:
         return "The audit log is empty: no study has asked this site anything."
-    unmasked = sum(
-        n for study in studies.values() for (_, form), n in study.releases.items() if "NOT" in form
-    )
+    unmasked = sum(study.unmasked for study in studies.values())
     lines = [
-        f"The audit log is intact: {sum(study.requests for study in studies.values()):,} requests.",
+        f"The audit log is intact. This site was asked {_times(sum(s.requests for s in studies.values()))}.",
         f"Figures left this site unmasked {_times(unmasked)}."
         if unmasked
         else "All figures that left this site were masked, so they could be read only as part of a sum.",
     ]
-    delta = budget.delta if budget else _DEFAULT_DELTA
+    sums = [sites for study_id in studies if study_id and (sites := smallest_sum(home, study_id))]
+    if sums:
+        lines.append(_SMALL_SUMS.get(min(sums), f"Every sum was over {min(sums)} sites or more."))
+    delta = budget.delta if budget else DEFAULT_DELTA
     if (spent := spent_epsilon(home, delta)) or budget:
         allowed = f" of {budget.epsilon:g}" if budget else ""
         lines.append(
