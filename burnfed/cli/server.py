@@ -56,7 +56,8 @@ def invite(
     from burnfed.server.deployment.roster import Roster
 
     invitation = Roster(_coordinator(folder)).invite(site, timedelta(days=days), out)
-    print(f"{out} lets {site} join once, until {invitation.expires:%Y-%m-%d %H:%M} UTC. Send it privately.")
+    until = f"{invitation.expires:%Y-%m-%d %H:%M} UTC"
+    print(f"{out} lets {site} join {invitation.address} once, until {until}. Send it privately.")
 
 
 @app.command()
@@ -76,14 +77,17 @@ def renew(folder: Folder, hosts: Hosts = None) -> None:
     from burnfed.server.deployment.status import tell
 
     coordinator = _coordinator(folder)
-    coordinator.settings()
+    before = coordinator.settings()
     settings = coordinator.amended(hosts or [], None, None)
     coordinator.certificates.renew(settings.hosts)
     coordinator.save_settings(settings)
     tell(coordinator, "reload")
-    print(
-        f"The certificate for {', '.join(settings.hosts)} lasts until {coordinator.certificates.expiry():%F}."
-    )
+    expiry = coordinator.certificates.expiry().date()
+    print(f"The certificate for {', '.join(settings.hosts)} lasts until {expiry}.")
+    if settings.address != before.address:
+        print(f"Invitations now give {settings.address}.")
+    if settings.listens_on != before.listens_on:
+        print("Restart the coordinator, so that it listens under that name.")
 
 
 @app.command()
@@ -135,7 +139,10 @@ def train(
     rounds: options.Rounds = None,
     seed: options.Seed = None,
     start: Annotated[
-        Path | None, typer.Option("--from", metavar="MODEL", help="Start from this model, and its seed.")
+        Path | None,
+        typer.Option(
+            "--from", metavar="MODEL", help="Start from this model or unfinished run, and its seed."
+        ),
     ] = None,
     test: Annotated[
         list[Path] | None, typer.Option(metavar="DATA", help="Also test on the coordinator's own photos.")
@@ -144,15 +151,16 @@ def train(
     """Run a study on the sites, and write a model and a report. The same command resumes."""
     from burnfed.server.deployment import training
     from burnfed.server.deployment.ledger import Ledger
-    from burnfed.shared.bundle.storage import load_bundle
+    from burnfed.server.deployment.starting import starting_model
     from burnfed.shared.study.files import load_study, read_table
 
     coordinator = _coordinator(folder)
     settings = load_study(recipe, study, rounds=rounds, seed=seed)
-    model = load_bundle(start) if start else None
-    if model:
+    model = None
+    if start:
+        model, ours = starting_model(start, Ledger(coordinator))
         stated = (read_table(study) if study else {}) | ({} if seed is None else {"seed": seed})
-        settings = training.continuing(settings, model, Ledger(coordinator).made(model.digest), stated)
+        settings = training.continuing(settings, model, ours, stated)
     print_scores(training.train(coordinator, settings, out, model, test or ()), out)
 
 
