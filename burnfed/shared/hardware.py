@@ -5,19 +5,15 @@ take one thread and run side by side, which is also quicker, and give the same b
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
 
-CORES = torch.get_num_threads()
+from burnfed.shared.threads import Item, Result, in_threads
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+CORES = torch.get_num_threads()
 
 _global_generator = threading.RLock()
 
@@ -65,14 +61,5 @@ def seeded(seed: int) -> Iterator[None]:
 
 def on_every_core(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, with one item per core at a time, so memory does not grow with the number of items."""
-    pending: deque[Future[Result]] = deque()
-    with threads(1), ThreadPoolExecutor(CORES) as pool:
-        try:
-            for item in items:
-                pending.append(pool.submit(work, item))
-                if len(pending) > 2 * CORES:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with threads(1):
+        yield from in_threads(work, items, CORES)

@@ -4,14 +4,14 @@ import hashlib
 import threading
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
-from torch import nn
 
 from burnfed.shared import hardware
 from burnfed.shared.errors import InputError
+from burnfed.shared.features.transformer import Transformer
 from burnfed.shared.hub import pretrained_file
 
 TIMM_NAME = "vit_small_patch14_dinov2.lvd142m"
@@ -40,38 +40,11 @@ def encode(square: np.ndarray) -> dict[str, np.ndarray]:
         network = _network(pretrained_file(TIMM_NAME), len(square))
     image = torch.tensor(square, device=hardware.device()).permute(2, 0, 1)[None]
     with torch.inference_mode(), hardware.threads(1):
-        blocks = network.forward_intermediates(  # type: ignore[operator]
-            normalise(image).to(hardware.fast_dtype()),
-            indices=list(BLOCKS),
-            norm=True,
-            return_prefix_tokens=True,
-            output_fmt="NLC",
-            intermediates_only=True,
-        )
-        patches, prefix = blocks[-1]
-        side = len(square) // PATCH_PX
-        tokens = torch.cat([block[0] for block, _ in blocks], 1).view(side, side, -1)
-        embedding = torch.cat([prefix[0, 0].float(), patches[0].float().mean(0)])
+        blocks = network(normalise(image)[0])
+        side, last = len(square) // PATCH_PX, blocks[-1].float()
+        tokens = torch.cat([block[1:] for block in blocks], 1).view(side, side, -1)
+        embedding = torch.cat([last[0], last[1:].mean(0)])
         return {"tokens": tokens.half().cpu().numpy(), "embedding": embedding.cpu().numpy()}
-
-
-class _HeadByHead(nn.Module):
-    """timm's attention, twice as quick here: torch's fused CPU kernel gains nothing from bfloat16."""
-
-    def __init__(self, attention: Any) -> None:
-        super().__init__()
-        self.attention = attention
-
-    def forward(self, tokens: torch.Tensor, **_: object) -> torch.Tensor:
-        attention = self.attention
-        heads = (
-            attention.qkv(tokens[0])
-            .unflatten(1, (3, attention.num_heads, -1))
-            .permute(2, 1, 0, 3)
-            .contiguous()
-        )
-        mixed = [(query * attention.scale @ key.T).softmax(1) @ value for query, key, value in heads]
-        return attention.proj(torch.cat(mixed, 1))[None]
 
 
 @cache
@@ -88,21 +61,9 @@ def _digest(file: Path) -> str:
 
 
 @cache
-def _network(file: Path, size: int) -> nn.Module:
-    import timm  # It takes seconds to import, and a warm cache never needs it.
-
+def _network(file: Path, size: int) -> Transformer:
     try:
-        with hardware.seeded(0):
-            network = timm.create_model(
-                TIMM_NAME,
-                pretrained=True,
-                pretrained_cfg_overlay={"file": str(file)},
-                img_size=size,
-                weight_init="skip",
-            )
-    except Exception as error:
+        with hardware.threads(1):
+            return Transformer(safetensors.torch.load_file(file), size, BLOCKS)
+    except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{file} does not hold the weights of {TIMM_NAME}. Download it again.") from error
-    if hardware.device().type == "cpu" and hardware.fast_dtype() == torch.bfloat16:
-        for block in network.blocks:  # type: ignore[union-attr]
-            block.attn = _HeadByHead(block.attn)
-    return network.eval().requires_grad_(False).to(hardware.device(), hardware.fast_dtype())

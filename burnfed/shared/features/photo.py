@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from burnfed.shared import hardware
 from burnfed.shared.data.pictures import file_digest
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.features import encoder
 from burnfed.shared.features.cache import Arrays, Cache
+from burnfed.shared.features.kernels import precision
 from burnfed.shared.lazy import cached_property
 
 DETAIL_PX_PER_PATCH = 8
@@ -59,8 +59,7 @@ class Photo:
 
     @property
     def _encoder_settings(self) -> tuple[object, ...]:
-        precision = (hardware.device().type, str(hardware.fast_dtype()))
-        return ("encoded", encoder.encoder_digest(), self.encoder_size, *precision)
+        return ("encoded", encoder.encoder_digest(), self.encoder_size, precision())
 
     def _encode(self) -> Arrays:
         detail = self.encoder_size // encoder.PATCH_PX * DETAIL_PX_PER_PATCH

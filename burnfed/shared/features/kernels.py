@@ -1,0 +1,73 @@
+"""The encoder's two heavy steps, linear maps and attention, in the quickest form that the hardware has."""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from burnfed.shared import hardware
+
+Layer = Callable[[Tensor], Tensor]
+
+
+@cache
+def has_int8() -> bool:
+    """Without VNNI, 8-bit products saturate, and are no quicker."""
+    found = torch.cpu.get_capabilities()
+    return hardware.device().type == "cpu" and bool(found.get("avx512_vnni") or found.get("avx_vnni"))
+
+
+def precision() -> str:
+    return f"{hardware.device().type} {hardware.fast_dtype()}" + " int8" * has_int8()
+
+
+def float_linear(weight: Tensor, bias: Tensor, gelu: bool = False, dtype: torch.dtype | None = None) -> Layer:
+    weight, bias = (part.to(hardware.device(), dtype or hardware.fast_dtype()) for part in (weight, bias))
+    if has_int8():
+        packed, then = torch.ops.mkldnn._reorder_linear_weight(weight), "gelu" if gelu else "none"
+        return lambda rows: torch.ops.mkldnn._linear_pointwise(
+            rows.to(bias.dtype), packed, bias, then, [], "none"
+        )
+
+    def layer(rows: Tensor) -> Tensor:
+        mapped = functional.linear(rows.to(bias.dtype), weight, bias)
+        return functional.gelu(mapped) if gelu else mapped
+
+    return layer
+
+
+def quick_linear(weight: Tensor, bias: Tensor, gelu: bool = False) -> Layer:
+    """In 8 bits where that is quicker, so its inputs should have no outliers."""
+    if not has_int8():
+        return float_linear(weight, bias, gelu)
+    steps, zeros = weight.abs().amax(1) / 127, torch.zeros(len(weight), dtype=torch.int64)
+    packed = torch.ops.onednn.qlinear_prepack((weight / steps[:, None]).round_().to(torch.int8), None)
+    output = (1.0, 0, hardware.fast_dtype(), "gelu" if gelu else "none", [], "none")
+
+    def layer(rows: Tensor) -> Tensor:
+        rows = rows.float()
+        lowest, highest = map(float, rows.aminmax())
+        step = max(-lowest, highest, 1e-6) / 127
+        # Unsigned, which is what the weights were packed for. The cast is vectorised only by way of int16.
+        levels = torch.add(torch.tensor(128.5), rows, alpha=1 / step).to(torch.int16).to(torch.uint8)
+        return torch.ops.onednn.qlinear_pointwise(levels, step, 128, packed, steps, zeros, bias, *output)
+
+    return layer
+
+
+def attend(projected: Tensor, heads: int) -> Tensor:
+    """From each token's scaled query, key and value, end to end, to its mixed values."""
+    parts = projected.unflatten(1, (3, heads, -1))
+    if not has_int8():
+        queries, keys, values = parts.permute(1, 2, 0, 3)[:, None]
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, scale=1)
+        return mixed[0].transpose(0, 1).flatten(1)
+
+    def head(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Up to three times as quick as torch's fused kernel: the scores stay in oneDNN, and in the cache."""
+        attention = torch._C._nn.mkldnn_linear(query.to_mkldnn(), key).softmax(1)
+        return torch._C._nn.mkldnn_linear(attention, value.T.contiguous()).to_dense()
+
+    return torch.cat([head(*one) for one in parts.permute(2, 1, 0, 3).contiguous()], 1)
