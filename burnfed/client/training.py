@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from burnfed.client.examples import Examples
+from burnfed.client.optimiser import Optimiser
 from burnfed.shared.data.sample import Sample
-from burnfed.shared.models.network import Network
 from burnfed.shared.study.settings import Training
 
 _VALIDATION_BATCH = 8
@@ -30,8 +30,9 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
         holdings.labelled(examples.task, "train"),
         holdings.negatives(examples.task, "train"),
     )
-    optimiser = make_optimiser(network, settings, learning_rate)
-    trained = optimiser.param_groups[0]["params"]
+    network.zero_grad()  # A round that failed may have left gradients.
+    optimiser = Optimiser(network, settings)
+    trained = optimiser.trained
     anchors = [weights.detach().clone() for weights in trained] if settings.strategy.name == "fedprox" else []
     rng = np.random.default_rng(seed)
     losses: list[torch.Tensor] = []
@@ -42,7 +43,6 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
                 # BatchNorm needs two values of each channel.
                 batch = {name: torch.cat([tensor, tensor]) for name, tensor in batch.items()}
             loss = network.training_loss(network.augment_batch(batch, rng))
-            optimiser.zero_grad()
             loss.backward()
             for weights, anchor in zip(trained, anchors, strict=False):
                 if weights.grad is not None:
@@ -50,8 +50,7 @@ def train(examples: Examples, settings: Training, learning_rate: float, seed: in
             if settings.max_gradient_norm:
                 torch.nn.utils.clip_grad_norm_(trained, settings.max_gradient_norm, foreach=True)
             warmth = min(1, (len(losses) + 1) / (settings.warmup_steps + 1))
-            optimiser.param_groups[0]["lr"] = learning_rate * warmth
-            optimiser.step()
+            optimiser.step(learning_rate * warmth)
             losses.append(loss.detach())
     network.eval()
     return torch.stack(losses).mean().item()
@@ -75,11 +74,3 @@ def validate(examples: Examples, samples: Sequence[Sample], threshold: float) ->
 
 def _shuffled(samples: Sequence[Sample], rng: np.random.Generator) -> list[Sample]:
     return [samples[index] for index in rng.permutation(len(samples))]
-
-
-def make_optimiser(network: Network, settings: Training, learning_rate: float) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    if settings.optimiser == "sgd":
-        return torch.optim.SGD(trained, learning_rate, settings.momentum, weight_decay=settings.weight_decay)
-    kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
-    return kind(trained, learning_rate, weight_decay=settings.weight_decay, fused=True)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from burnfed.client.examples import Examples
+from burnfed.client.optimiser import Optimiser
 from burnfed.client.privacy.noise import secret_normal, secret_uniform
-from burnfed.client.training import make_optimiser
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.models.network import Batch, Network
 
@@ -29,8 +29,8 @@ def train_privately(examples: Examples, learning_rate: float, noise: float, nois
     privacy, settings = study.privacy, study.training(examples.task)
     assert privacy
     caution = min(1, _BEARABLE_NOISE * privacy.sample_rate * noised_patients / noise)
-    optimiser = make_optimiser(network, settings, learning_rate * caution)
-    trained = optimiser.param_groups[0]["params"]
+    optimiser = Optimiser(network, settings)
+    trained = optimiser.trained
     patients, rates = _patients(examples, privacy.sample_rate, min(settings.negatives, 1))
     rng = np.random.default_rng(secrets.randbits(128))
     hooks = GradSampleModule(network, loss_reduction="sum")
@@ -46,7 +46,7 @@ def train_privately(examples: Examples, learning_rate: float, noise: float, nois
             total /= privacy.sample_rate * noised_patients
             for weights, gradient in zip(trained, total.split([p.numel() for p in trained]), strict=True):
                 weights.grad = torch.empty_like(weights).copy_(gradient.view(weights.shape))
-            optimiser.step()
+            optimiser.step(learning_rate * caution)
             hooks.zero_grad(set_to_none=True)
     finally:
         hooks.to_standard_module()

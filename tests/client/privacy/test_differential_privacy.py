@@ -6,11 +6,11 @@ from opacus import GradSampleModule
 from scipy import stats
 
 import burnfed
+from burnfed.client.optimiser import Optimiser
 from burnfed.client.policy import Budget, Policy
 from burnfed.client.privacy import noised_answers, private_training
 from burnfed.client.privacy.budget import spent_epsilon
 from burnfed.client.privacy.noise import secret_normal
-from burnfed.client.training import make_optimiser
 from burnfed.server.federation import Federation, NoQuorum
 from burnfed.server.site_scores import score_at_sites
 from burnfed.shared.accounting import Release, epsilon
@@ -114,13 +114,13 @@ def test_a_step_takes_at_most_one_photo_of_a_patient_and_adds_the_stated_noise(
         groups.append([sample.group for sample in samples])
         return batches(examples, samples, *arguments)
 
-    def step(optimiser):
-        gradients.append(torch.cat([p.grad.flatten() for p in optimiser.param_groups[0]["params"]]))
+    def step(optimiser, learning_rate):
+        gradients.append(torch.cat([p.grad.flatten() for p in optimiser.trained]))
 
     train(link, study.model_copy(update={"tasks": ("burn",)}), tmp_path / "run")
     examples = link.exits["site-1"]._site._examples[1]
     monkeypatch.setattr(private_training.Examples, "batches", watched)
-    monkeypatch.setattr(type(make_optimiser(examples.network, study.burn, 1)), "step", step)
+    monkeypatch.setattr(Optimiser, "step", step)
     for _ in range(10):
         private_training.train_privately(examples, 1e-3, noise=50, noised_patients=10)
     privacy = study.privacy
