@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,8 +30,13 @@ def untrained_site():
     from burnfed.client.exit import Exit
     from burnfed.client.site import Site
 
+    @cache
+    def ones_on_average(shape):
+        """Flower's store takes equal chunks once, so no two may be alike, within a site or between sites."""
+        return np.random.default_rng().uniform(0.5, 1.5, shape).astype(np.float32) if shape else 1
+
     def constant(site, request):
-        return {name: np.ones(field.shape, np.float32) for name, field in request.question.layout().items()}
+        return {name: ones_on_average(field.shape) for name, field in request.question.layout().items()}
 
     reply_to = Exit.reply_to
     # Each chunk must differ between sites, or Flower's store would take the chunk only once.

@@ -29,7 +29,7 @@ def measure(options):
     for index, size in enumerate(megabytes):
         theirs = {name: found[index] for name, found in peers.items()}
         for side in (*theirs.values(), ours["unmasked"][index], ours["secure sums"][index]):
-            assert abs(side["rise"] - RISE) < 1e-3 and len(side["ends"]) == rounds + 1, side
+            assert abs(side["rise"] - RISE) < 0.02 and len(side["ends"]) == rounds + 1, side
         for kind, target in (("unmasked", 2), ("secure sums", 1)):
             yield Line(
                 work=f"Deployed round, {size:g} MB, {kind}",
@@ -75,9 +75,10 @@ def _our_rounds(link, service_pid, values, rounds, masked):
         checkpoint.save(checkpoint.history, state)
         ends.append(time.time())
 
-    # Each site answers with one photo and a change of 1, so the weights rise by the pooled photos.
+    # Each site answers with one photo and changes that average 1, so the weights rise by the pooled photos.
     with Family(service_pid, alone=[os.getpid()]) as coordinator:
         average(federation, Averaging(task="burn", weights=weights), RISE, None, save)
+        checkpoint.wait()
     rise = float((checkpoint.averaging.weights.trained - start).mean()) / rounds
     return {"ends": ends, "rise": rise, "peak_mb": coordinator.take_peak_mb()}
 

@@ -116,14 +116,14 @@ class Exit:
     def _failure(self, error: Exception) -> Failure | Rule:
         kind = _kind_of(error)
         if kind == "internal":
-            log.error("%s met an unexpected error.", self.home.folder.name, exc_info=error)
+            log.error("%s met an unexpected error.", self.home.name, exc_info=error)
         elif kind not in ("model-needed", "interrupted"):
             self._tell(kind, str(error))
         return kind
 
     def _tell(self, kind: Failure | Rule | None, detail: str) -> None:
         """In the site's own log, and once, since a study repeats its questions."""
-        if kind and (line := f"{self.home.folder.name}: {EXPLANATIONS[kind]}. {detail}") not in self._logged:
+        if kind and (line := f"{self.home.name}: {EXPLANATIONS[kind]}. {detail}") not in self._logged:
             self._logged.add(line)
             log.error("%s", line.strip())
 

@@ -65,7 +65,8 @@ class Site:
         for task in question.labels_used:
             self.require_part(task)
         if question.labels_used:
-            note_use(self.home, self.study_id, self.study, holdings.samples)
+            only_test = isinstance(question, Score) and not question.personal
+            note_use(self.home, self.study_id, self.study, holdings.samples, only_test=only_test)
         match question:
             case Survey():
                 noised = self._noised_patients if self.study.privacy else None

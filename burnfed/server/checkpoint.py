@@ -1,45 +1,85 @@
 """The state of an unfinished study on disk. It holds sums and global weights, never one site's update."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from burnfed.server.history import Averaging, History
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
+from burnfed.shared.models.weights import NO_WEIGHTS, Weights
 from burnfed.shared.records import Record, from_bytes, to_bytes
 
+POSITION_FILE = "position"
+
 Stored = TypeVar("Stored", bound=Record)
+_WeightFiles = dict[Literal["weights", "best"], str]
 
 
 class _Position(Record):
     history: History = History()
     averaging: Averaging | None = None
+    weight_files: _WeightFiles = {}
+    """These parts of `averaging` lie in files of their own, so that each round's are written once."""
 
 
 class Checkpoint:
-    """The model is written once a stage, before the position. A crash between the two redoes one step."""
+    """The position is written last, so a crash before it redoes one step."""
 
     def __init__(self, folder: Path) -> None:
-        self._position_file = folder / "position"
-        self._model_file = folder / "model"
-        position = _read(_Position, self._position_file) or _Position()
+        self._folder = folder
+        self._writer = ThreadPoolExecutor(1, "checkpoint")
+        self._writing: Future[None] | None = None
+        position = self._read(_Position, POSITION_FILE) if self._has(POSITION_FILE) else _Position()
+        self._weight_files = position.weight_files
+        apart = {part: self._read(Weights, name) for part, name in position.weight_files.items()}
         self.history = position.history
-        self.averaging = position.averaging
-        self.model = _read(Bundle, self._model_file)
+        self.averaging = position.averaging and position.averaging.model_copy(update={**apart})
+        self.model = self._read(Bundle, "model") if self._has("model") else None
 
     def save(self, history: History, averaging: Averaging | None = None, model: Bundle | None = None) -> None:
+        """A round is written while the sites work on the next, so `wait` for the last one."""
+        self.wait()
+        self._writing = self._writer.submit(self._write, history, averaging, model)
+        if averaging is None:
+            self.wait()
+        self.history, self.averaging, self.model = history, averaging, model or self.model
+
+    def wait(self) -> None:
+        """Until all is on disk. A failure to write is raised here."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _write(self, history: History, averaging: Averaging | None, model: Bundle | None) -> None:
         if model is not None:
-            write_atomically(self._model_file, to_bytes(model))
-            self.model = model
-        write_atomically(self._position_file, to_bytes(_Position(history=history, averaging=averaging)))
-        self.history, self.averaging = history, averaging
+            write_atomically(self._folder / "model", to_bytes(model))
+        files = self._write_weights(averaging) if averaging else {}
+        rest = averaging and averaging.model_copy(update={"weights": NO_WEIGHTS, "best": None})
+        position = _Position(history=history, averaging=rest, weight_files=files)
+        write_atomically(self._folder / POSITION_FILE, to_bytes(position))
+        self._weight_files = files
+        for file in self._folder.glob("weights-*"):
+            if file.name not in files.values():
+                file.unlink()
 
+    def _write_weights(self, averaging: Averaging) -> _WeightFiles:
+        files: _WeightFiles = {"weights": f"weights-{averaging.task}-{averaging.finished}"}
+        if averaging.best:
+            files["best"] = f"weights-{averaging.task}-{averaging.curve.best_round}"
+        for part, name in files.items():
+            if name not in self._weight_files.values():
+                write_atomically(self._folder / name, to_bytes(getattr(averaging, part)))
+        return files
 
-def _read(kind: type[Stored], file: Path) -> Stored | None:
-    if not file.exists():
-        return None
-    try:
-        return from_bytes(kind, file.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{file} is damaged, so the run cannot resume. Choose another --out.") from error
+    def _has(self, name: str) -> bool:
+        return (self._folder / name).exists()
+
+    def _read(self, kind: type[Stored], name: str) -> Stored:
+        try:
+            return from_bytes(kind, (self._folder / name).read_bytes())
+        except (FileNotFoundError, ValueError) as error:
+            raise InputError(
+                f"{self._folder / name} is missing or damaged, so the run cannot resume. Choose another --out."
+            ) from error

@@ -31,18 +31,20 @@ class TooFewSites(NoQuorum):
     """Nobody is absent: fewer sites take part in the topic than their policies allow in a sum."""
 
 
+class AlreadyOpened(NoQuorum):
+    """The sum was opened before, over sites that are not all here now."""
+
+
 class Federation:
-    def __init__(
-        self, link: Link, study: Study, study_id: str, expected: tuple[str, ...] = (), *, masked: bool = True
-    ) -> None:
-        """`expected` sites count towards the quorum even before they are seen, as after a restart."""
+    def __init__(self, link: Link, study: Study, study_id: str, *, masked: bool = True) -> None:
         self.link = link
         self.study = study
         self.study_id = study_id
         self.masked = masked
         self.encoder_sha256 = encoder_digest() if study.needs_encoder else None
         self.traffic = Traffic()
-        self.expected = set(expected)
+        self.expected: set[str] = set()
+        """They count towards the quorum even before they are seen again, as after a restart."""
         self.left_out: dict[str, str] = {}
         """Why each site is missing from the latest sum."""
         self._sitting_out: dict[str, set[str]] = defaultdict(set)
@@ -123,7 +125,18 @@ class Federation:
         yield from roll.call(with_model(forgot), deadline_s)
 
     def _await(self, absent: set[str], missing: int, give_up_at: float) -> bool:
-        while len(absent & set(self.link.members())) >= missing and time.monotonic() < give_up_at:
+        def may_return() -> bool:
+            return len(absent & set(self.link.members())) >= missing and time.monotonic() < give_up_at
+
+        # A simulated site's lost round is repeated at once, which is no news.
+        if may_return() and (offline := absent - set(self.link.online())):
+            left_s = give_up_at - time.monotonic()
+            log.warning(
+                "Too few sites are here. Waiting up to %.0f seconds for %s.",
+                left_s,
+                ", ".join(sorted(offline)),
+            )
+        while may_return():
             time.sleep(_RETRY_EVERY_S)
             if len(absent & set(self.link.online())) >= missing:
                 return True
@@ -148,7 +161,9 @@ def _no_quorum(roll: RollCall, shortfall: Shortfall) -> NoQuorum:
         f"'{roll.request.question.topic}'.{reasons}"
     )
     if sites := ", ".join(shortfall.opened_over):
-        message += f"\nThe sum was begun over {sites}, and may not be repeated over other sites."
+        return AlreadyOpened(
+            f"{message}\nThe sum was begun over {sites}, and may not be repeated over other sites."
+        )
     if set(roll.left_out.values()) == {EXPLANATIONS["min_sites"]}:
         return TooFewSites(message)
-    return NoQuorum(f"{message}\nThe same command resumes from the last finished round.")
+    return NoQuorum(f"{message}\nOnce that is put right, the same command carries on.")

@@ -31,8 +31,13 @@ class NothingToTrain(InputError):
         )
 
 
-def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | None = None) -> Bundle:
-    """Do whatever `checkpoint` has not done yet. Tasks of `start` that nobody can train are kept."""
+def train_study(
+    federation: Federation, checkpoint: Checkpoint, start: Bundle | None = None, *, calibrated: bool = True
+) -> Bundle:
+    """Do whatever `checkpoint` has not done yet. Tasks of `start` that nobody can train are kept.
+
+    Calibration serves the bedside and changes no score, so a model that is only scored can do without.
+    """
     stages = _Stages(federation, checkpoint)
     totals = checkpoint.history.totals or stages.survey(start)
     # In this order, since depth looks at the burn's outline.
@@ -48,7 +53,7 @@ def train_study(federation: Federation, checkpoint: Checkpoint, start: Bundle | 
         log.info("Not trained: %s (%s).", task, reason.rstrip("."))
     if not checkpoint.history.done:
         raise NothingToTrain(checkpoint.history.skipped)
-    if not federation.study.privacy and not checkpoint.history.calibrated:
+    if calibrated and not federation.study.privacy and not checkpoint.history.calibrated:
         stages.calibrate()
     if federation.study.personalises and checkpoint.history.personalised is None:
         stages.score_personal_models()
@@ -85,21 +90,26 @@ class _Stages:
     def fedavg(self, task: NetworkTask, totals: Totals) -> None:
         settings, model, history = self.study.training(task), self.model, self.checkpoint.history
         outliner = model.only("burn") if task == "depth" and "burn" in model.weights else None
-        state = self.checkpoint.averaging
-        if state is None:
-            known = model.card.networks.get(task)
-            if known and (known.model, known.options) == (settings.model, settings.options):
-                state = Averaging(task=task, weights=model.weights[task])
-            else:
-                state = Averaging(task=task, weights=first_weights(self.federation, task, totals, outliner))
+        known = model.card.networks.get(task)
+        continues = known is not None and (known.model, known.options) == (settings.model, settings.options)
+        state = self.checkpoint.averaging or Averaging(
+            task=task,
+            weights=model.weights[task]
+            if continues
+            else first_weights(self.federation, task, totals, outliner),
+        )
         sharing = [other for other in self.study.network_tasks if other not in totals.skipped]
         noise = training_noise(self.study, sharing) if self.study.privacy else 0
         photos = totals.tasks[task].photos["train"]
-        weights, curve = average(self.federation, state, photos, outliner, self._save, noise)
+        try:
+            weights, curve = average(self.federation, state, photos, outliner, self._save, noise)
+        finally:
+            self.checkpoint.wait()
+        origin = totals.origin(self.study, task, curve.best_round)
+        if continues:
+            origin = origin.after(model.card.trained_on[task])
         self._save(
-            model=model.with_network(
-                task, settings, weights, totals.origin(self.study, task, curve.best_round)
-            ),
+            model=model.with_network(task, settings, weights, origin),
             done=(*history.done, task),
             curves={**history.curves, task: curve},
         )

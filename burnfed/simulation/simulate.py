@@ -6,7 +6,7 @@ from typing import Any
 
 from burnfed.server.evaluation import Evaluation, evaluate_samples
 from burnfed.server.results import Results, write_results
-from burnfed.server.run import Run
+from burnfed.server.run import Run, open_run
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.table import format_table
@@ -20,7 +20,6 @@ from burnfed.shared.study.settings import Study
 from burnfed.simulation.cohort import Cohort, Photos, deal, read_photos, render_photos
 from burnfed.simulation.comparison import compare_with_alone_and_pooled
 from burnfed.simulation.local_engine import Engine
-from burnfed.simulation.refusals import open_tidy_run
 from burnfed.simulation.setup import Folder, Folders, Setup, load_setup
 from burnfed.simulation.virtual_sites import open_engine, train_on
 
@@ -70,7 +69,7 @@ def run_simulation(study: Study, setup: Setup, out: Path, engine: Engine | None 
     dealt = cohort.digest() if cohort else (setup.phantom_cases, setup.sites, setup.how_split)
     inputs = repr((dealt, setup.faults, setup.policy, setup.calibrate))
     with (
-        open_tidy_run(out, study, inputs, {"simulation": setup.table()}) as run,
+        open_run(out, study, inputs, {"simulation": setup.table()}) as run,
         nullcontext(engine) if engine else open_engine(setup) as chosen,
     ):
         photos = photos or render_photos(setup, run.folder / "phantoms", study.seed)
@@ -123,6 +122,7 @@ def _write_split(run: Run, study: Study, cohort: Cohort) -> None:
         {
             "image": str(sample.path),
             "group": sample.group,
+            "patient": sample.patient or "",
             "site": held.get(sample.path, ""),
             "part": part_in(study, sample) if sample.path in held else "test",
             "sha256": sample.content,

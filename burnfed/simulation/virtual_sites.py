@@ -45,10 +45,7 @@ def train_on(
     start: Bundle | None = None,
     calibrate: bool = True,
 ) -> tuple[Bundle, History]:
-    """`folder` holds the sites' folders and the checkpoint, so the same call resumes.
-
-    Calibration serves the bedside and changes no score, so a model that is only scored can do without.
-    """
+    """`folder` holds the sites' folders and the checkpoint, so the same call resumes."""
     for name, samples in sites.items():
         home = home_of(name, folder)
         home.save_settings(SiteSettings(name=name, simulated=True))
@@ -57,14 +54,12 @@ def train_on(
             save_policy(home, setup.policy)
         save_snapshot(samples, home.study_folder(study_id))
     checkpoint = Checkpoint(folder)
-    if not calibrate:
-        checkpoint.history = checkpoint.history.model_copy(update={"calibrated": True})
 
     def job(link: Link) -> None:
         dropout_share = setup.faults.dropout_share
         federation = UnreliableFederation(link, study, study_id, dropout_share, masked=setup.masked)
         try:
-            train_study(federation, checkpoint, start)
+            train_study(federation, checkpoint, start, calibrated=calibrate)
         except NoQuorum as error:
             if setup.policy and checkpoint.history.totals is None:
                 reasons = "".join(f"\n  {reason}." for reason in sorted(set(federation.left_out.values())))

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import burnfed
 from burnfed.cli.main import app
+from burnfed.server.checkpoint import Checkpoint
 from burnfed.shared.data.folder import read_photo
 from burnfed.shared.study.files import load_study
 from tests.deployment.cluster import Cluster, until
@@ -58,3 +59,16 @@ def test_a_stored_site_connects_to_its_stored_coordinator(stored, phantoms):
         )
         cluster.await_log("site-1", "Connected")
         until(lambda: cluster.states()["site-1"] == "idle")
+
+
+@pytest.mark.parametrize(
+    "run", sorted(Path(__file__).parent.glob("version-*/unfinished/*")), ids=lambda p: p.name
+)
+def test_a_stored_unfinished_run_resumes_from_its_last_round(run, tmp_path):
+    out = shutil.copytree(run, tmp_path / "run")
+    stopped = Checkpoint(out / "progress").averaging
+    assert stopped.finished == 3 and len(stopped.best.trained) == len(stopped.weights.trained) > 0
+    rounds = burnfed.simulate(study=run / "study.toml", out=out)["rounds"]["burn"]
+    assert len(rounds) == 5
+    assert rounds[:3] == [entry.model_dump(mode="json") for entry in stopped.curve.rounds]
+    assert rounds[3]["training_loss"] == stopped.training_loss

@@ -114,4 +114,10 @@ def _with_totals(entry: Entry, checkpoint: Checkpoint) -> Entry:
     history = checkpoint.history
     tasks = history.totals.tasks.items() if history.totals else ()
     patients = {task: sum(amount.patients.values()) for task, amount in tasks if task in history.done}
-    return entry.model_copy(update={"sites": history.sites, "patients": patients})
+    # This is the ethics record, so a site that was online but refused the study is not named.
+    curves = [*history.curves.values(), *([checkpoint.averaging.curve] if checkpoint.averaging else [])]
+    sites = {
+        site for curve in curves for one in curve.rounds for site in (*one.trained_by, *one.validated_by)
+    }
+    sites.update(history.forest.sites or ())
+    return entry.model_copy(update={"sites": tuple(sorted(sites)), "patients": patients})

@@ -34,6 +34,14 @@ class Origin(Record):
     round: int = 0
     """The round that was kept."""
 
+    def after(self, earlier: "Origin") -> "Origin":
+        """For training that went on from `earlier`'s weights. Privacy losses add up, and may be unbounded."""
+        if self.epsilon and self.delta and earlier.epsilon and earlier.delta:
+            return self.model_copy(
+                update={"epsilon": self.epsilon + earlier.epsilon, "delta": self.delta + earlier.delta}
+            )
+        return self.model_copy(update={"epsilon": None, "delta": None})
+
 
 class Card(Record):
     """All of a model but its numbers."""

@@ -68,3 +68,6 @@ def _groups(network: nn.Module) -> dict[str, list[Tensor]]:
 
 def _dtype(group: str) -> type[np.generic]:
     return np.int64 if group == "counters" else np.float32
+
+
+NO_WEIGHTS = Weights(**{group: np.zeros(0, _dtype(group)) for group in Weights.model_fields})

@@ -161,6 +161,3 @@ class PermutedErrors(TreeQuestion):
     def layout(self) -> Layout:
         pairs = self.trees.count * self.max_photos
         return {"out_of_bag": Field((), pairs), "added_errors": Field((self.features,), pairs, signed=True)}
-
-
-FOREST_QUESTIONS = (PhotoCount, FeatureMoments, BagSizes, BinCounts, SplitCounts, PermutedErrors)

@@ -28,11 +28,15 @@ def load_study(
         raise InputError("Give --recipe or --study, not both. A study file can say `recipe = NAME`.")
     table = read_table(file) if file else {"recipe": recipe or DEFAULT_RECIPE}
     table.pop("simulation", None)
-    if "privacy" in table and table.get("recipe", DEFAULT_RECIPE) == DEFAULT_RECIPE:
-        table["recipe"] = f"{DEFAULT_RECIPE}:private"
-    study = validate(Study, _resolve({"recipe": DEFAULT_RECIPE, **table}), file or "The study")
+    study = validate(Study, _resolve({**table, "recipe": recipe_for(table)}), file or "The study")
     changes: Table = {task: {"rounds": rounds} for task in NETWORK_TASKS} if rounds is not None else {}
     return vary(study, changes if seed is None else {**changes, "seed": seed})
+
+
+def recipe_for(table: Table) -> str:
+    """The recipe that a study's table builds on. The default's decoders would learn nothing under noise."""
+    recipe = table.get("recipe", DEFAULT_RECIPE)
+    return f"{recipe}:private" if recipe == DEFAULT_RECIPE and "privacy" in table else recipe
 
 
 def vary(study: Study, changes: Table) -> Study:

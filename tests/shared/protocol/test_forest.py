@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from burnfed.shared.protocol.forest import FOREST_QUESTIONS, PermutedErrors, SplitCounts
+from burnfed.shared.protocol.forest import PermutedErrors, SplitCounts
 
 
 def stumps(feature=0):
@@ -12,10 +12,6 @@ def stumps(feature=0):
 COMMON = {"seed": 0, "classes": 2, "max_photos": 60, "edges": np.float32([[0, 1]] * 2), "trees": stumps()}
 SPLITS = COMMON | {"nodes": np.int32([1, 2]), "candidates": np.int32([[0], [1]]), "max_weight": 90}
 ERRORS = COMMON | {"verdicts": np.int32([0, 0, 1]), "pooled": np.int32([[20, 20, 20]] * 2)}
-
-
-def test_each_question_has_its_own_kind():
-    assert len({question.model_fields["kind"].default for question in FOREST_QUESTIONS}) == 6
 
 
 def test_split_counts_travel_in_one_or_two_bytes():
