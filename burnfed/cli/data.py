@@ -41,7 +41,9 @@ def check(
     print(json.dumps(summary, indent=2) if as_json else describe(scan))
     if sheet:
         log.info("Contact sheet: %s", write_contact_sheet(scan.samples, sheet))
-    if labels:
+    if labels and any(problem.photos or not problem.skippable for problem in scan.problems):
+        log.warning("%s was not written: it would lack the labels that these problems touch.", labels)
+    elif labels:
         write_atomically(labels, labels_template(scan))
         log.info("Fill in %s. It is read as %s.", labels, data[0] / "labels.csv")
     if summary["problems"]:

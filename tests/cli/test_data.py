@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -40,6 +41,23 @@ def test_the_table_to_fill_in_changes_nothing_until_filled_and_overwrites_nothin
     table.write_bytes(table.read_bytes().replace(b"p2/a.png,", b"p2/a.png,III"))
     assert "already exists" in str(run("check", tmp_path, "--labels", table).exception)
     assert [s.depth for s in read_dataset(tmp_path)] == [None, "third"]
+
+
+def test_the_table_to_fill_in_can_replace_the_folders_own_with_no_loss(tmp_path):
+    table = "image,patient,group,role\na,p1,twins,burn\nb,p2,twins,\nc,p3,,"
+    folder = make_folder(tmp_path / "unit", table=table, hand="ac")
+    before = [(s.patient, s.group, s.role) for s in read_dataset(folder)]
+    assert before == [("p1", "p1", "burn"), ("p2", "p1", "burn"), ("p3", "p3", "hand")]
+    run("check", folder, "--labels", tmp_path / "new.csv")
+    (tmp_path / "new.csv").replace(folder / "labels.csv")
+    assert [(s.patient, s.group, s.role) for s in read_dataset(folder)] == before
+
+
+@pytest.mark.parametrize("table", ["image,depth\na,warm\nb,first", "no header"])
+def test_no_table_to_fill_in_is_written_that_would_lack_labels(tmp_path, table):
+    result = run("check", make_folder(tmp_path / "unit", table=table), "--labels", tmp_path / "new.csv")
+    assert isinstance(result.exception, InputError)
+    assert not (tmp_path / "new.csv").exists()
 
 
 def test_the_contact_sheet_draws_outlines_keeps_text_as_text_and_is_not_read_as_data(tmp_path):

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations, product
 
-import numpy as np
-from PIL import Image
-
 from burnfed.shared.data import depths
 from burnfed.shared.data.entry import Entry
 from burnfed.shared.data.groups import id_key
-from burnfed.shared.data.outlines import overlap
+from burnfed.shared.data.outlines import overlap, shrunk
 from burnfed.shared.data.problems import Problems
 
 # Two people's outlines of one wound overlap far more than this.
 _MIN_OVERLAP = 0.2
-_COMPARED_SIDE_PX = 256
+_COMPARED_SIZE_PX = (256, 256)
 
 
 def check_copies(entries: Sequence[Entry], copies: Sequence[tuple[str, str]], problems: Problems) -> None:
@@ -68,12 +65,10 @@ def _difference(first: Entry, second: Entry) -> str | None:
     one, other = first.labels.depth, second.labels.depth
     if one and other and not depths.agree(one, other):
         return f"have depths {one} and {other}"
-    for task in first.masks:
-        if task in second.masks and overlap(_small(first, task), _small(second, task)) < _MIN_OVERLAP:
+    for task in filter(second.masks.__contains__, first.masks):
+        if (
+            overlap(*(shrunk(entry.masks[task], _COMPARED_SIZE_PX) for entry in (first, second)))
+            < _MIN_OVERLAP
+        ):
             return f"their {task} outlines hardly overlap"
     return None
-
-
-def _small(entry: Entry, task: str) -> np.ndarray:
-    picture = Image.fromarray(entry.masks[task]).convert("L")
-    return np.asarray(picture.resize((_COMPARED_SIDE_PX,) * 2, Image.Resampling.BOX)) > 0

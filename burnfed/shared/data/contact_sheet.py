@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter
 
+from burnfed.shared.data.outlines import shrunk
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.files import new_folder
 from burnfed.shared.progress import progress
+from burnfed.shared.threads import in_threads
 
 PAGE = "index.html"
 
@@ -44,9 +46,9 @@ def write_contact_sheet(samples: Sequence[Sample], out: Path) -> Path:
     with new_folder(out) as draft, progress("Drawing overlays", len(samples)) as advance:
         (draft / _TILES).mkdir()
         lines = [_HEAD, f"<p>{legend}</p>"]
-        for number, sample in enumerate(samples, 1):
+        for number, (sample, drawn) in enumerate(zip(samples, in_threads(_overlay, samples), strict=True), 1):
             tile = f"{_TILES}/{number}.jpg"
-            overlay(sample).save(draft / tile, quality=85)
+            drawn.save(draft / tile, quality=85)
             picture = f'<img src="{tile}" loading="lazy" alt="" title="{html.escape(str(sample.path))}">'
             lines.append(f"<figure>{picture}<figcaption>{_caption(sample)}</figcaption></figure>")
             advance()
@@ -54,7 +56,7 @@ def write_contact_sheet(samples: Sequence[Sample], out: Path) -> Path:
     return out / PAGE
 
 
-def overlay(sample: Sample) -> Image.Image:
+def _overlay(sample: Sample) -> Image.Image:
     photo = Image.fromarray(sample.reduced(_SIDE_PX))
     photo.thumbnail((_SIDE_PX, _SIDE_PX))
     for task in ("hand", "palm", "burn"):
@@ -66,17 +68,9 @@ def overlay(sample: Sample) -> Image.Image:
 
 
 def _draw_edge(photo: Image.Image, mask: np.ndarray, colour: str) -> None:
-    # Any coverage counts, so that a small outline does not vanish.
-    small = (
-        Image.fromarray(mask)
-        .convert("L")
-        .resize(photo.size, Image.Resampling.BOX)
-        .point(lambda v: 255 * (v > 0))
-    )
-    edge = np.asarray(small.filter(ImageFilter.MaxFilter(3))) > np.asarray(
-        small.filter(ImageFilter.MinFilter(3))
-    )
-    photo.paste(colour, mask=Image.fromarray(edge))
+    small = Image.fromarray(shrunk(mask, photo.size)).convert("L")
+    grown, worn = small.filter(ImageFilter.MaxFilter(3)), small.filter(ImageFilter.MinFilter(3))
+    photo.paste(colour, mask=ImageChops.subtract(grown, worn))
     photo.paste(colour, mask=small.point(lambda v: v // 8))
 
 

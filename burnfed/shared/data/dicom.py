@@ -12,7 +12,7 @@ from burnfed.shared.errors import InputError
 SUFFIXES = frozenset([".dcm", ".dicom"])
 PATIENT_ID = "dicom_patient_id"
 
-_ANONYMOUS = ("anon", "unknown", "none", "removed")
+_ANONYMOUS = ("anon", "anonymous", "anonymised", "anonymized", "unknown", "none", "removed")
 
 
 def has_dicom_mark(path: Path) -> bool:
@@ -46,7 +46,7 @@ def open_dicom(path: Path, max_pixels: int) -> Image.Image:
         pixels = np.interp(pixels, (pixels.min(), pixels.max()), (0, 255)).round().astype(np.uint8)
     picture = Image.fromarray(255 - pixels if header.PhotometricInterpretation == "MONOCHROME1" else pixels)
     patient = str(header.get("PatientID") or "").strip()
-    if patient and patient.lower().removesuffix("ymous").removesuffix("ymized") not in _ANONYMOUS:
+    if patient and patient.lower() not in _ANONYMOUS:
         picture.info[PATIENT_ID] = patient
     return picture
 

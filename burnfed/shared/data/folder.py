@@ -12,7 +12,7 @@ from burnfed.shared.data.gathering import gather_folder
 from burnfed.shared.data.groups import group_names, photo_group
 from burnfed.shared.data.labels import is_stated
 from burnfed.shared.data.parts import SuppliedPart
-from burnfed.shared.data.photos import inspect_photo
+from burnfed.shared.data.photos import read_header
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.data.supplied_parts import supplied_parts
@@ -80,9 +80,9 @@ def examine(path_or_paths: Folders) -> Scan:
 
 
 def read_photo(path: str | os.PathLike[str]) -> Sample:
-    """One loose photo, with no labels."""
+    """One loose photo, with no labels. Its pixels are not decoded yet, so damage may show only then."""
     path = Path(path).absolute()
-    facts = inspect_photo(path)
+    facts = read_header(path)
     return _sample(Entry(path, path.parent, facts), photo_group(facts.content), None)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from burnfed.shared.data.outlines import Outline
-from burnfed.shared.data.pictures import file_digest, open_picture
+from burnfed.shared.data.pictures import file_digest, open_picture, turn_upright
 from burnfed.shared.errors import InputError
 
 _MAX_CLASS_NUMBER = 31
@@ -47,7 +47,7 @@ class Masks(Mapping[str, np.ndarray]):
 def decode_mask(path: Path) -> np.ndarray:
     with open_picture(path) as picture:
         narrowed = picture.mode in ("RGB", "RGBA") and ";16" in str(getattr(picture, "tile", ""))
-        ImageOps.exif_transpose(picture, in_place=True)
+        turn_upright(picture)
         codes, levels = _codes_and_levels(picture, path)
         lossy = picture.format in ("JPEG", "HEIF")
     marked = codes != 0
@@ -77,7 +77,7 @@ class Classes(NamedTuple):
 def decode_classes(path: Path) -> Classes | None:
     """None for a mask with too many values to be classes."""
     with open_picture(path) as picture:
-        ImageOps.exif_transpose(picture, in_place=True)
+        turn_upright(picture)
         codes, _ = _codes_and_levels(picture, path)
     present = np.unique(codes[codes != 0])
     if len(present) > _MAX_CLASS_NUMBER:

@@ -128,6 +128,11 @@ def overlap(first: np.ndarray, second: np.ndarray) -> float:
     return np.count_nonzero(first & second) / union if union else 1.0
 
 
+def shrunk(mask: np.ndarray, width_and_height: tuple[int, int]) -> np.ndarray:
+    """Any coverage counts, so that a small outline does not vanish."""
+    return np.asarray(Image.fromarray(mask).convert("L").resize(width_and_height, Image.Resampling.BOX)) > 0
+
+
 def _bitmap(shape: Shape, size: tuple[int, int]) -> Image.Image:
     try:
         with Image.open(io.BytesIO(base64.b64decode(shape.bitmap or "")), formats=["PNG"]) as picture:

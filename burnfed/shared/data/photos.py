@@ -1,15 +1,15 @@
 """Photos as cameras save them, turned into upright 8-bit RGB."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from burnfed.shared.data.dicom import PATIENT_ID
-from burnfed.shared.data.pictures import file_digest, open_picture
+from burnfed.shared.data.pictures import file_digest, open_picture, turn_upright
 from burnfed.shared.errors import InputError
 
 THUMBNAIL_SIDE = 32
@@ -23,8 +23,8 @@ class PhotoFacts:
     content: str
     size: tuple[int, int]
     focal_35mm: float | None
-    thumbnail: np.ndarray
-    patient: str | None = None  # a DICOM file's
+    patient: str | None  # a DICOM file's
+    thumbnail: np.ndarray = field(default_factory=lambda: np.empty(0))  # only `inspect_photo` makes one
 
 
 def decode_photo(path: Path, min_side: int | None = None) -> np.ndarray:
@@ -34,20 +34,30 @@ def decode_photo(path: Path, min_side: int | None = None) -> np.ndarray:
         return np.array(_upright_rgb(picture, path))
 
 
+def read_header(path: Path) -> PhotoFacts:
+    """For a photo that is about to be decoded anyway, which will show any damage."""
+    with open_picture(path) as picture:
+        return _facts(picture, path)
+
+
 def inspect_photo(path: Path) -> PhotoFacts:
     """Decodes the whole file, at reduced size where it can, so that damage shows now and not in training."""
     with open_picture(path) as picture:
-        exif = picture.getexif()
-        width, height = picture.size
-        # Pillow gives a TIFF's size already turned.
-        if exif.get(ExifTags.Base.Orientation) in _SIDEWAYS and picture.format != "TIFF":
-            width, height = height, width
-        focal_35mm, patient = _focal_35mm(exif), picture.info.get(PATIENT_ID)
+        facts = _facts(picture, path)
         _reduce(picture, _THUMBNAIL_DECODE_SIDE)
         thumbnail = _upright_rgb(picture, path).resize(
             (THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR
         )
-    return PhotoFacts(file_digest(path), (height, width), focal_35mm, np.asarray(thumbnail), patient)
+    return replace(facts, thumbnail=np.asarray(thumbnail))
+
+
+def _facts(picture: Image.Image, path: Path) -> PhotoFacts:
+    exif = picture.getexif()
+    width, height = picture.size
+    # Pillow gives a TIFF's size already turned.
+    if exif.get(ExifTags.Base.Orientation) in _SIDEWAYS and picture.format != "TIFF":
+        width, height = height, width
+    return PhotoFacts(file_digest(path), (height, width), _focal_35mm(exif), picture.info.get(PATIENT_ID))
 
 
 def _reduce(picture: Image.Image, min_side: int) -> None:
@@ -63,7 +73,7 @@ def _focal_35mm(exif: Image.Exif) -> float | None:
 
 
 def _upright_rgb(picture: Image.Image, path: Path) -> Image.Image:
-    ImageOps.exif_transpose(picture, in_place=True)
+    turn_upright(picture)
     if picture.mode == "F":
         raise InputError(f"{path} holds floating-point values of unknown range. Save it with 8 or 16 bits.")
     if picture.mode.startswith("I"):

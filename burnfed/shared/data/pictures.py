@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 import pillow_heif
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from burnfed.shared.data import dicom
 from burnfed.shared.data.problems import unreadable
@@ -64,6 +64,13 @@ def open_picture(path: Path) -> Iterator[Image.Image]:
         if isinstance(error, OSError) and error.filename:
             raise unreadable(path, error) from error
         raise InputError(f"{path} is damaged or cut short ({error}). Copy it again, or remove it.") from error
+
+
+def turn_upright(picture: Image.Image) -> None:
+    picture.getexif()
+    # Pillow would write the tags out again, which fails for any that a camera gave an unusual type.
+    picture.info.pop("exif", None)
+    ImageOps.exif_transpose(picture, in_place=True)
 
 
 def file_digest(path: Path) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 from burnfed.shared.data.depths import DEPTHS
 from burnfed.shared.data.folder import Scan
-from burnfed.shared.data.sample import MASK_TASKS
+from burnfed.shared.data.groups import id_key
+from burnfed.shared.data.sample import MASK_TASKS, Sample
 from burnfed.shared.data.table import format_table
 
 
@@ -59,19 +60,23 @@ def describe(scan: Scan) -> str:
 
 
 def labels_template(scan: Scan) -> bytes:
-    """A row for each photo that no problem touches, with what is known of it already."""
-    rows = []
-    for sample in scan.samples:
-        # A group's name is worked out on each reading. Only the id that the user gave is worth keeping.
-        row = {name: text for name, text in sample.columns.items() if name != "group"}
-        folder = os.path.normpath(sample.folder)
-        inside = sample.path.is_relative_to(folder)
-        image = sample.path.relative_to(folder).as_posix() if inside else sample.name
-        # An assumed role would contradict the labels that the user is about to add.
-        role = "hand" if sample.role == "hand" else ""
-        rows.append(row | {"image": image, "patient": sample.patient or "", "role": role})
+    """A row for each photo, with all that is known of it, so that it can replace the folder's table."""
+    rows = list(map(_template_row, scan.samples))
     names = ["image", "depth", "patient", "case", "role", "distance_cm", "tbsa"]
     return format_table(list(dict.fromkeys([*names, *(name for row in rows for name in row)])), rows)
+
+
+def _template_row(sample: Sample) -> dict[str, str]:
+    row = dict(sample.columns)
+    # A group's name is worked out on each reading. It is worth keeping where it links a patient to others.
+    if not sample.patient or id_key(sample.patient) == id_key(sample.group):
+        del row["group"]
+    folder = os.path.normpath(sample.folder)
+    inside = sample.path.is_relative_to(folder)
+    image = sample.path.relative_to(folder).as_posix() if inside else sample.name
+    # A role assumed for an unlabelled photo could contradict the labels that the user is about to add.
+    role = sample.role if sample.masks or sample.role == "hand" else ""
+    return row | {"image": image, "patient": sample.patient or "", "role": role}
 
 
 def _counts(counts: dict[str, int]) -> str:

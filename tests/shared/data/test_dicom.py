@@ -20,7 +20,7 @@ def dicom(path, pixels, photometric="RGB", bits=8, patient=""):
 
 
 def test_photos_with_or_without_extension_get_their_masks_and_patients(tmp_path):
-    for seed, (name, patient) in enumerate([("1.2.3", "H7"), ("1.2.4", "H7"), ("c.dcm", "Anonymous")]):
+    for seed, (name, patient) in enumerate([("1.2.3", "H7"), ("1.2.4", "H7"), ("c.dcm", "ANONYMISED")]):
         dicom(tmp_path / name, scene(seed), patient=patient)
     save(outline(), tmp_path / "masks/1.2.4.png")
     samples = read_dataset(tmp_path)

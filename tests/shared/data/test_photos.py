@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 
 from burnfed.shared.data import pictures
 from burnfed.shared.data.folder import read_photo
+from burnfed.shared.data.photos import inspect_photo
 from burnfed.shared.errors import InputError
 from tests.shared.data.drawing import HEIGHT, WIDTH, save, scene
 
@@ -37,6 +38,21 @@ def test_every_orientation_comes_out_upright(tmp_path, suffix, orientation):
     sample = read_photo(save(stored, tmp_path / f"a.{suffix}", exif=exif.tobytes()))
     assert sample.size == (HEIGHT, WIDTH)
     assert distance(sample.image, scene(0)) < 8
+
+
+def test_a_turned_photo_is_read_though_a_tag_has_an_unusual_type(tmp_path):
+    orientation, resolution_as_text = (274, 3, 1, b"\6\0\0\0"), (282, 2, 3, b"72\0\0")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (orientation, resolution_as_text))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    path = save(STORED[6](np.asarray(scene(0))), tmp_path / "a.jpg", exif=exif)
+    assert distance(read_photo(path).image, scene(0)) < 8
+
+
+def test_a_loose_photo_is_decoded_once(tmp_path, monkeypatch):
+    path, decoders, new_decoder = save(scene(0), tmp_path / "a.jpg"), [], Image._getdecoder
+    monkeypatch.setattr(Image, "_getdecoder", lambda *given: decoders.append(given) or new_decoder(*given))
+    read_photo(path).reduced(20)
+    assert len(decoders) == 1
 
 
 @pytest.mark.parametrize(
@@ -80,7 +96,9 @@ def test_a_photo_cut_short_is_refused_by_name(tmp_path, suffix, kept):
     path = save(scene(0, 200, 200), tmp_path / f"a.{suffix}")
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError, match=rf"a\.{suffix} is damaged"):
-        read_photo(path)
+        inspect_photo(path)
+    with pytest.raises(InputError, match=rf"a\.{suffix} is damaged"):
+        read_photo(path).reduced(50)
 
 
 def test_a_missing_photo_is_refused_by_name(tmp_path):
