@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from burnfed.shared.assessment.plane import Plane
+from burnfed.shared.assessment.plane import Plane, patches_of
 from burnfed.shared.errors import InputError
 
 _STEEPEST = math.radians(80)
@@ -27,7 +27,8 @@ class Unwrapped:
 
 
 def unwrap(pixels: np.ndarray, outline: np.ndarray, plane: Plane, circumference_cm: float) -> Unwrapped:
-    points, areas = plane.patches(outline)
+    patches = patches_of(outline)
+    points, areas = plane.places_cm(patches), plane.areas_cm2(patches)
     radius, height = circumference_cm / (2 * math.pi), plane.distance_cm
     seen = _axis_from_edges(pixels, points, plane, radius)
     normal, axis = seen or _axis_from_outline(points, plane, radius)
@@ -70,7 +71,10 @@ def _axis_from_edges(
         normal, along = np.array([np.cos(angle), np.sin(angle)]), np.array([-np.sin(angle), np.cos(angle)])
         corner = _ACROSS - normal * (_ACROSS // 2) - along * (_ALONG // 2)
         strip = cv2.warpAffine(
-            view, np.stack([normal, along, corner], 1), (_ACROSS, _ALONG), flags=cv2.WARP_INVERSE_MAP | 1
+            view,
+            np.stack([normal, along, corner], 1),
+            (_ACROSS, _ALONG),
+            flags=cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR,
         )
         # The median ignores whatever does not run the strip's whole length, such as the burn's own edge.
         steps = np.linalg.norm(np.median(strip[::4, 2:] - strip[::4, :-2], axis=0), axis=1)

@@ -10,7 +10,7 @@ import numpy as np
 from burnfed.shared.assessment import errors
 from burnfed.shared.assessment.conditions import Conditions, Placing
 from burnfed.shared.assessment.marker import marker_plane, side_px
-from burnfed.shared.assessment.plane import Plane
+from burnfed.shared.assessment.plane import Plane, patches_of
 from burnfed.shared.assessment.sighting import Sighting, about
 from burnfed.shared.bundle.calibration import Calibration
 from burnfed.shared.clinical.body import body_surface_m2
@@ -101,7 +101,8 @@ def _corner_sd(plane_of: Callable[[np.ndarray], Plane], corners: np.ndarray, out
     if not outline.any():
         return 0
     shakes = np.random.default_rng(0).normal(0, 0.1 + 0.001 * side_px(corners), (16, 4, 2))
-    return float(np.std(np.log([plane_of(corners + shake).area_cm2(outline) for shake in shakes])))
+    patches = patches_of(outline)
+    return float(np.std(np.log([plane_of(corners + shake).areas_cm2(patches).sum() for shake in shakes])))
 
 
 def _view(seen: Sighting, distance_cm: float | None) -> View:

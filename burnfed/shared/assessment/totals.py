@@ -46,7 +46,7 @@ def with_totals(
             )
     if any(
         wound.tbsa and not wound.depth_stated and "first" not in (wound.probabilities or ())
-        for wound in deeper
+        for wound in counted
     ):
         warnings.append(
             "The model cannot be trusted to tell first-degree skin apart. Check the depth by eye."

@@ -63,6 +63,14 @@ def test_first_degree_is_shown_apart_and_doubt_about_it_widens_both_parts():
     assert (unsure.first_degree_interval.low, unsure.deeper_interval.high) == (0, unsure.interval.high)
 
 
+@pytest.mark.parametrize("depth", [(1, 0, 0), (0, 1, 0)])
+def test_an_unvalidated_depth_is_warned_of_whether_it_leaves_a_burn_out_of_fluids_or_not(depth):
+    burn = sighting("burn", block(50_000), depth=depth)
+    for calibration, warned in ((Calibration(), True), (CALIBRATION, False)):
+        found = by_hand(burn, calibration=calibration)
+        assert any("first-degree skin" in line for line in found.warnings) == warned
+
+
 def test_a_clinicians_depth_overrides_the_models():
     found = by_hand(replace(BURN, stated_depth="deep-partial", probabilities=np.array([1.0, 0, 0])))
     assert (found.depth, found.deeper_tbsa, found.first_degree_interval) == (
