@@ -106,7 +106,7 @@ def fluids(
     if as_json:
         print(json.dumps({**asdict(plan.schedules[0]), **asdict(plan), "notice": NOTICE}, indent=2))
     else:
-        print_fluids(plan)
+        print_fluids(plan, given)
 
 
 @app.command()
@@ -139,11 +139,12 @@ def draft(
     model: options.ModelFolder,
     data: Annotated[Path, Argument(metavar="DATA", help="A folder of photos.")],
     out: options.Out,
+    skip_bad: options.SkipBad = False,
 ) -> None:
     """Draft outlines to correct in LabelMe, least certain first."""
     from burnfed.client.drafts import write_drafts
 
-    written = write_drafts(model, data, out)
+    written = write_drafts(model, data, out, skip_bad)
     print(f"{out}: {written} drafts, least certain first. Each trains once you tick 'confirmed' in LabelMe.")
 
 

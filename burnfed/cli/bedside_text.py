@@ -28,7 +28,7 @@ def print_assessment(found: "Assessment") -> None:
     print(f"\n{NOTICE}")
 
 
-def print_fluids(plan: FluidPlan) -> None:
+def print_fluids(plan: FluidPlan, given_ml: float) -> None:
     for schedule in plan.schedules:
         print(f"{schedule.formula}: {schedule.ml_per_kg_percent} mL × kg × %TBSA ({schedule.source})")
         print(
@@ -36,9 +36,8 @@ def print_fluids(plan: FluidPlan) -> None:
             f"the injury, then {schedule.next_16_h_ml_per_h:,.1f} mL/h"
         )
         if schedule.rate_ml_per_h is not None:
-            print(
-                f"  Now {schedule.rate_ml_per_h:,.1f} mL/h, and {schedule.behind_ml:,.0f} mL behind schedule"
-            )
+            behind = f"{schedule.behind_ml:,.0f} mL behind schedule{'' if given_ml else ' if none was given'}"
+            print(f"  Now {schedule.rate_ml_per_h:,.1f} mL/h, and {behind}")
         if schedule.maintenance_ml:
             print(
                 f"  PLUS maintenance: {schedule.maintenance_ml:,.0f} mL in 24 h, "

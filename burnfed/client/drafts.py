@@ -6,17 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from burnfed.shared.assessment.sighting import is_familiar
 from burnfed.shared.bundle.calibration import doubt, unsure_share
-from burnfed.shared.bundle.model import Model, load_model
+from burnfed.shared.bundle.model import Model, Prediction, load_model
+from burnfed.shared.data.depths import DEPTHS
 from burnfed.shared.data.folder import read_dataset
-from burnfed.shared.data.labelme_writing import MODEL_MADE, labelme_document, training_place
-from burnfed.shared.data.sample import DEPTHS, Sample
+from burnfed.shared.data.labelme import MODEL_MADE
+from burnfed.shared.data.labelme_writing import labelme_document
+from burnfed.shared.data.layout import PHOTO_FOLDER
+from burnfed.shared.data.sample import Sample
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import new_folder, require_unused, write_json
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.progress import log, progress
 from burnfed.shared.tasks import OutlineTask
+
+_LABELME_OPENS = (".jpg", ".jpeg", ".png", ".bmp")
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,14 @@ class _Draft:
     document: dict[str, Any]
 
 
-def write_drafts(model_folder: Path, data: Path, out: Path) -> int:
+def write_drafts(model_folder: Path, data: Path, out: Path, skip_bad: bool = False) -> int:
     """Copy each photo with no outline to `out`, numbered by doubt, with its draft. `data` is only read."""
     require_unused(out)
     if out.resolve().is_relative_to(data.resolve()):
         raise InputError(
             f"{out} lies inside {data}, where drafts would mix with labels. Choose another --out."
         )
-    model, samples = load_model(model_folder), read_dataset(data)
+    model, samples = load_model(model_folder), read_dataset(data, skip_bad)
     wanting = [sample for sample in samples if not sample.masks and _tasks(model, sample)]
     # Once confirmed, a draft of a test photo would train.
     waiting = list({sample.content: sample for sample in wanting if sample.part != "test"}.values())
@@ -50,11 +57,20 @@ def write_drafts(model_folder: Path, data: Path, out: Path) -> int:
             advance()
     drafts.sort(key=lambda draft: (-draft.doubt, draft.sample.content))
     with new_folder(out) as folder:
+        (folder / PHOTO_FOLDER).mkdir()
         for rank, draft in enumerate(drafts, 1):
-            photo = training_place(folder) / f"{rank:0{len(str(len(drafts)))}}-{draft.sample.path.name}"
+            name = f"{rank:0{len(str(len(drafts)))}}-{draft.sample.path.name}"
+            photo = _copy_photo(draft.sample, folder / PHOTO_FOLDER / name)
             write_json(photo.with_suffix(".json"), {**draft.document, "imagePath": photo.name})
-            shutil.copyfile(draft.sample.path, photo)
     return len(drafts)
+
+
+def _copy_photo(sample: Sample, to: Path) -> Path:
+    """A HEIC, DICOM or embedded photo becomes a JPEG, close enough to be known as a copy."""
+    if to.suffix.lower() in _LABELME_OPENS:
+        return shutil.copyfile(sample.path, to)
+    Image.fromarray(sample.image).save(jpeg := to.with_suffix(".jpg"), quality=95)
+    return jpeg
 
 
 def _tasks(model: Model, sample: Sample) -> list[OutlineTask]:
@@ -63,24 +79,14 @@ def _tasks(model: Model, sample: Sample) -> list[OutlineTask]:
 
 
 def _draft(model: Model, sample: Sample) -> _Draft:
-    prediction, tasks, depth = model.predict(sample), _tasks(model, sample), sample.depth
-    outlines = {task: prediction.outline(task) for task in tasks}
+    prediction, tasks = model.predict(sample), _tasks(model, sample)
     margins = prediction.margins(tasks[0])
     found = float((margins > 0).mean())
-    if (
-        depth is None
-        and found
-        and "burn" in tasks
-        and "depth" in model.tasks
-        and prediction.depth is not None
-    ):
-        likeliest = model.class_names[prediction.depth.argmax()]
-        depth = likeliest if likeliest in DEPTHS else None
     document = labelme_document(
         sample.path.name,
         sample.size,
-        outlines,  # type: ignore[arg-type]
-        depth=depth,
+        {task: prediction.outline(task) for task in tasks},
+        depth=sample.depth or (_likeliest_depth(prediction) if found and "burn" in tasks else None),
         flags={MODEL_MADE: True},
         patient=sample.patient,
         case=sample.case,
@@ -89,3 +95,11 @@ def _draft(model: Model, sample: Sample) -> _Draft:
     )
     is_lost = not found or not is_familiar(prediction, tasks[0])
     return _Draft(sample, math.inf if is_lost else doubt(unsure_share(margins), found), document)
+
+
+def _likeliest_depth(prediction: Prediction) -> str | None:
+    """None too for a class, such as needs-grafting, that no label can name."""
+    if "depth" not in prediction.model.tasks or prediction.depth is None:
+        return None
+    likeliest = prediction.model.class_names[prediction.depth.argmax()]
+    return likeliest if likeliest in DEPTHS else None

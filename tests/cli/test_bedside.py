@@ -28,7 +28,10 @@ def test_fluids_answers_without_torch_or_numpy():
     ("patient", "phrases"),
     [
         ("--weight 70 --age 40 --hours 30", ["Parkland", "8,400 mL", "2,950 kcal", "no rate for now"]),
-        ("--weight 20 --age 6 --hours 1", ["1,800 mL", "PLUS maintenance: 1,500 mL", "Holliday-Segar"]),
+        (
+            "--weight 20 --age 6 --hours 1",
+            ["1,800 mL", "PLUS maintenance: 1,500 mL", "Holliday-Segar", "if none was given"],
+        ),
     ],
 )
 def test_fluids_names_each_formula_and_says_what_it_is(patient, phrases):

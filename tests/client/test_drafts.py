@@ -1,3 +1,4 @@
+import base64
 import json
 import shutil
 
@@ -6,7 +7,9 @@ from PIL import Image
 
 import burnfed
 from burnfed.client.drafts import write_drafts
+from burnfed.shared.data.folder import scan_dataset
 from burnfed.shared.data.outlines import overlap
+from tests.shared.data.drawing import save, write
 
 
 @pytest.fixture
@@ -46,6 +49,20 @@ def test_drafts_come_least_certain_first_and_train_only_once_confirmed(finished_
     assert (
         overlap(sample.masks["burn"], burnfed.load_model(finished_run).predict(sample).outline("burn")) > 0.98
     )
+
+
+def test_photos_that_labelme_cannot_open_are_drafted_as_jpegs_of_their_group(
+    finished_run, phantoms, tmp_path
+):
+    unit, out = tmp_path / "unit", tmp_path / "drafts"
+    first, second = (phantoms / f"images/s0-000{number}-burn1.jpg" for number in (1, 2))
+    save(Image.open(first), unit / "a.heic", quality=90)
+    write(unit / "b.json", {"shapes": [], "imageData": base64.b64encode(second.read_bytes()).decode()})
+    write(unit / "damaged.jpg", "")
+    assert write_drafts(finished_run, unit, out, skip_bad=True) == 2
+    assert sorted(path.suffix for path in out.glob("images/*")) == [".jpg", ".jpg", ".json", ".json"]
+    scan = scan_dataset([unit, out], skip_bad=True)
+    assert (len(scan.samples), len(scan.drafts), len({sample.group for sample in scan.samples})) == (4, 2, 2)
 
 
 def test_drafts_never_land_on_existing_files(finished_run, folder, phantoms, tmp_path):

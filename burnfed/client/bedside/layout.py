@@ -10,7 +10,7 @@ from burnfed.client.bedside.rendering import fragment
 from burnfed.client.bedside.visit import MAX_BURN_PHOTOS
 from burnfed.shared.clinical.regions import BODY_REGIONS
 from burnfed.shared.clinical.wording import DEPTH_NAMES
-from burnfed.shared.data.sample import DEPTHS
+from burnfed.shared.data.depths import DEPTHS
 
 PHOTO_FIELDS = ("depth", "region", "distance", "circumference")
 """Each burn photo has these."""

@@ -1,6 +1,6 @@
 """What the page does when the clinician acts. Any change withdraws the confirmation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -98,13 +98,14 @@ class Page:
             **{button: gr.Button(interactive=False) for button in (ui.print, ui.save)},
         }
 
-    def _redraw(self, values: Values, only: Slot | None = None) -> Values:
+    def _redraw(self, values: Values, changed: Container[Upload] | None = None) -> Values:
+        """Sending a photo again is slow on a phone, so only the `changed` ones are, where that is known."""
         values[self.visit].confirmed = None
         review, changes = self._review(values), self._estimate(values)
         scale = review.viewing.scale
         for place, slot in self._slots():
             upload = _upload_at(review.visit, place) if place is not None or scale == "hand-photo" else None
-            if only in (None, slot):
+            if upload is None or changed is None or upload in changed:
                 changes[slot.frame] = gr.Column(visible=upload is not None)
                 changes[slot.board] = fragment("board", upload, review.sightings(upload)) if upload else ""
         return changes | {
@@ -115,11 +116,12 @@ class Page:
 
     def _add(self, button: gr.UploadButton, values: Values) -> Values:
         is_hand = button is self.ui.add_hand
+        paths = list(map(Path, [values[button]] if is_hand else values[button]))
         try:
-            values[self.visit].take(list(map(Path, [values[button]] if is_hand else values[button])), is_hand)
+            return self._redraw(values, values[self.visit].take(paths, is_hand))
         except InputError as error:
             gr.Warning(str(error))
-        return self._redraw(values)
+            return self._estimate(values)
 
     def _remove(self, place: int | None, values: Values) -> Values:
         if place is None:
@@ -127,7 +129,7 @@ class Page:
         else:
             values[self.visit].burns.pop(place, None)
             emptied = {f"{name}-{place}": "" for name in PHOTO_FIELDS}
-        return self._redraw(values) | {self.ui.fields[name]: empty for name, empty in emptied.items()}
+        return self._redraw(values, []) | {self.ui.fields[name]: empty for name, empty in emptied.items()}
 
     def _brush_for(self, place: int | None) -> Callable[..., Values]:
         def brush(values: Values, event: gr.EventData) -> Values:
@@ -137,7 +139,7 @@ class Page:
                     picture.undo()
                 else:
                     picture.brush(Stroke.model_validate(event.stroke))
-            return self._redraw(values, dict(self._slots())[place])
+            return self._redraw(values, [upload])
 
         return brush
 
@@ -177,10 +179,10 @@ class Page:
             (upload, review.sightings(upload), depth) for upload, depth in zip(uploads, depths, strict=False)
         ]
         try:
-            save_case(self.data, review.form["patient"], photos)
+            count = save_case(self.data, review.form["patient"], photos)
         except BurnfedError as error:
             return {self.ui.saved: fragment("message", str(error), "refusal")}
-        return {self.ui.saved: fragment("message", f"Saved {len(photos)} photos for training.", "done")}
+        return {self.ui.saved: fragment("message", f"Saved {count} photos for training.", "done")}
 
     def _forget(self, _: Values) -> Values:
         return {self.visit: Visit()}

@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 import os
 import signal
+import ssl
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -32,6 +33,14 @@ class Address:
                 f"Other machines can reach {self.host!r}, so the page needs a password. "
                 f"Set BURNFED_UI_PASSWORD to one of {_LEAST_PASSWORD_LENGTH} characters or more."
             )
+        if self.certificate:
+            try:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.certificate, password="")
+            except OSError as error:
+                raise InputError(
+                    f"{self.certificate} does not hold a certificate and its key. "
+                    "Put both in one PEM file, with no passphrase."
+                ) from error
 
     @property
     def is_loopback(self) -> bool:
@@ -68,6 +77,7 @@ def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, 
 
     from burnfed.client.bedside.layout import asset
     from burnfed.client.bedside.page import Page
+    from burnfed.client.bedside.visit import warm_up
     from burnfed.shared.bundle.model import load_model
 
     names = [folder.resolve().name for folder in model_folders]
@@ -109,6 +119,8 @@ def _launch(model_folders: Sequence[Path], address: Address, data: Path | None, 
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: stopped.set())
     print(f"The page is at {url} until you press Ctrl-C.", flush=True)
+    for model in page.models.values():
+        warm_up(model)
     while not stopped.wait(0.2):  # Windows does not interrupt an endless wait.
         pass
     page.blocks.close(verbose=False)

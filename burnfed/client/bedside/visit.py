@@ -1,5 +1,6 @@
 """One patient's photos and the clinician's corrections, held in memory only."""
 
+import io
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 from pydantic import Field
 
 from burnfed.shared.assessment.sighting import Sighting, see_burn, see_hand, see_hand_beside
@@ -61,7 +63,7 @@ class Picture:
         del self.history[max(len(self.history) - 1, 1) :]
 
 
-@dataclass
+@dataclass(eq=False)
 class Upload:
     name: str
     content: bytes
@@ -73,6 +75,8 @@ class Upload:
 
     def look(self, viewing: Viewing) -> None:
         """A clinician's corrections outlast a change of model or scale."""
+        if not self.is_hand and viewing.scale != "hand-in-photo":
+            viewing = replace(viewing, rule="hand")  # It sees no hand, so it need not look again for a palm.
         if viewing == self.viewing:
             return
         self.viewing, self.refusal = viewing, ""
@@ -110,20 +114,21 @@ class Visit:
     confirmed: dict[str, object] | None = None
     """The form as the clinician confirmed it."""
 
-    def take(self, paths: list[Path], is_hand: bool) -> None:
+    def take(self, paths: list[Path], is_hand: bool) -> list[Upload]:
         """Read the uploaded files, and delete them."""
         uploads = [Upload(path.name, path.read_bytes(), is_hand) for path in dict.fromkeys(paths)]
         for path in paths:
             path.unlink(missing_ok=True)
         if is_hand:
             self.hand = uploads[-1]
-            return
+            return uploads
         free = [place for place in range(MAX_BURN_PHOTOS) if place not in self.burns]
         if len(uploads) > len(free):
             raise InputError(
                 f"The page holds {MAX_BURN_PHOTOS} burn photos at most, so these were not added."
             )
         self.burns = dict(sorted({**self.burns, **dict(zip(free, uploads, strict=False))}.items()))
+        return uploads
 
     def uploads(self, viewing: Viewing) -> list[Upload]:
         """Those that the chosen scale uses."""
@@ -131,3 +136,9 @@ class Visit:
 
     def look(self, viewing: Viewing) -> None:
         list(on_every_core(lambda upload: upload.look(viewing), self.uploads(viewing)))
+
+
+def warm_up(model: Model) -> None:
+    """A model's first photo takes a second longer than the rest, so show it one before a clinician does."""
+    Image.new("RGB", (64, 48)).save(blank := io.BytesIO(), "PNG")
+    Visit({0: Upload("blank.png", blank.getvalue(), False)}).look(Viewing(model, "hand-photo", "hand"))

@@ -1,4 +1,6 @@
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -28,7 +30,24 @@ def test_a_saved_case_joins_a_folder_of_masks_and_a_table(case, phantoms, tmp_pa
     assert "Smith" not in samples["p2"].name
 
 
-def test_nothing_is_saved_without_a_patient_id(case, tmp_path):
+def test_a_burned_hand_that_is_its_own_scale_is_saved_once_and_not_as_burn_free(case, tmp_path):
+    ((upload, (burn,), _),) = case
+    hand = Upload("hand.jpeg", upload.content, is_hand=True), [replace(burn, task="hand")], None
+    assert save_case(tmp_path, "p1", [*case, hand]) == 1
+    (sample,) = burnfed.read_dataset(tmp_path)
+    assert (sample.role, sample.depth, set(sample.masks)) == ("burn", "third", {"burn", "hand"})
+
+
+def test_a_photo_saved_again_under_another_name_replaces_the_first(case, tmp_path):
+    ((upload, (burn,), _),) = case
+    save_case(tmp_path, "p1", case)
+    renamed = replace(burn, sample=replace(burn.sample, path=Path("image.jpeg")))
+    save_case(tmp_path, "p1", [(upload, [renamed], "first")])
+    assert [sample.depth for sample in burnfed.read_dataset(tmp_path)] == ["first"]
+
+
+@pytest.mark.parametrize("patient", [" ", "?", "Unknown"])
+def test_nothing_is_saved_without_a_patient_id(case, tmp_path, patient):
     with pytest.raises(burnfed.InputError, match="patient's id"):
-        save_case(tmp_path, " ", case)
+        save_case(tmp_path, patient, case)
     assert not any(tmp_path.iterdir())

@@ -3,7 +3,7 @@ import pytest
 
 from burnfed.client.bedside.review import Review
 from burnfed.client.bedside.serving import Address
-from burnfed.client.bedside.visit import MAX_BURN_PHOTOS, Picture, Stroke, Viewing, Visit
+from burnfed.client.bedside.visit import MAX_BURN_PHOTOS, Picture, Stroke, Upload, Viewing, Visit
 from burnfed.shared.bundle.model import load_model
 from burnfed.shared.errors import InputError
 from tests.shared.assessment.true_outlines import sighting
@@ -32,6 +32,15 @@ def test_corrections_outlast_a_change_of_model_and_a_refusal(finished_run, phant
     assert visit.burns[0].pictures["burn"].seen.outline[0, 0] and not visit.burns[0].refusal
 
 
+def test_choosing_the_palm_does_not_put_a_burn_through_the_model_again(finished_run, phantoms):
+    upload = Upload("a.jpg", (phantoms / "images/s0-0002-burn1.jpg").read_bytes(), is_hand=False)
+    model = load_model(finished_run)
+    upload.look(Viewing(model, "hand-photo", "hand"))
+    first = upload.pictures["burn"]
+    upload.look(Viewing(model, "hand-photo", "palm"))
+    assert upload.pictures["burn"] is first
+
+
 def test_typed_numbers_are_read_or_refused_and_an_empty_one_is_not_zero():
     def read(text):
         return Review(Visit(), None, {"given": text}).number("given")
@@ -57,3 +66,9 @@ def test_any_address_but_loopback_needs_a_password(host):
         with pytest.raises(InputError, match="BURNFED_UI_PASSWORD"):
             Address(host, 7860, password)
     assert Address(host, 7860, "a long enough password").admits("anyone", "a long enough password")
+
+
+def test_a_file_that_is_no_certificate_is_refused_before_anything_is_served(tmp_path):
+    (tmp_path / "page.pem").write_text("-----BEGIN CERTIFICATE-----")
+    with pytest.raises(InputError, match=r"page\.pem does not hold a certificate and its key"):
+        Address("127.0.0.1", 7860, certificate=tmp_path / "page.pem")
