@@ -9,6 +9,7 @@ import typer
 
 from burnfed.cli import options, server_output
 from burnfed.cli.summary import print_scores
+from burnfed.shared.errors import BurnfedError
 
 if TYPE_CHECKING:
     from burnfed.server.deployment.folder import Coordinator
@@ -120,7 +121,6 @@ def survey(
 ) -> None:
     """Ask what the sites hold together, who is ready, and which tasks would be skipped."""
     from burnfed.server.deployment import jobs
-    from burnfed.shared.errors import BurnfedError
     from burnfed.shared.study.files import load_study
 
     found = jobs.survey(_coordinator(folder), load_study(recipe, study))
@@ -152,6 +152,7 @@ def train(
     from burnfed.server.deployment import training
     from burnfed.server.deployment.ledger import Ledger
     from burnfed.server.deployment.starting import starting_model
+    from burnfed.server.federation import AlreadyOpened
     from burnfed.shared.study.files import load_study, read_table
 
     coordinator = _coordinator(folder)
@@ -161,7 +162,14 @@ def train(
         model, ours = starting_model(start, Ledger(coordinator))
         stated = (read_table(study) if study else {}) | ({} if seed is None else {"seed": seed})
         settings = training.continuing(settings, model, ours, stated)
-    print_scores(training.train(coordinator, settings, out, model, test or ()), out)
+    try:
+        metrics = training.train(coordinator, settings, out, model, test or ())
+    except AlreadyOpened as error:
+        raise BurnfedError(
+            f"{error}\nOnce they are all back, the same command carries on. If one is gone for good, repeat "
+            f"it with `--from {out}` and a new --out: that run starts from all that this one has learnt."
+        ) from error
+    print_scores(metrics, out)
 
 
 @app.command()

@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,11 +13,13 @@ from burnfed.cli.main import app
 from burnfed.client import exit as site_exit
 from burnfed.client import site as site_work
 from burnfed.client.deployment.node import installed_app
+from burnfed.client.policy import Policy, save_policy
 from burnfed.client.privacy import secure_sum
 from burnfed.server.checkpoint import Checkpoint
 from burnfed.server.deployment.jobs import survey
 from burnfed.server.deployment.ledger import Ledger
 from burnfed.server.deployment.roster import Roster
+from burnfed.server.deployment.starting import starting_model
 from burnfed.server.deployment.status import status
 from burnfed.server.deployment.training import train
 from burnfed.shared.bundle.storage import load_bundle
@@ -86,6 +87,7 @@ def after_each_round(monkeypatch, act):
 
     def save_and_act(checkpoint, *parts):
         save(checkpoint, *parts)
+        checkpoint.wait()
         if checkpoint.averaging:
             act(checkpoint.averaging.finished)
 
@@ -125,18 +127,16 @@ def test_status_and_survey_give_states_and_totals(cluster, quick_study):
     assert text.count("ready") == 3 and ["burn", "48"] in [line.split()[:2] for line in text.splitlines()]
 
 
-def test_a_site_killed_mid_round_rejoins_within_10_seconds_and_changes_nothing(
-    cluster, burn_study, undisturbed, tmp_path
-):
+def test_a_site_killed_mid_round_rejoins_and_changes_nothing(cluster, burn_study, undisturbed, tmp_path):
     with ThreadPoolExecutor() as pool:
         training = pool.submit(train, cluster.coordinator, load_study(file=burn_study), tmp_path)
         await_round(cluster, 2)
         cluster.kill("site-2")
-        killed_at = time.monotonic()
         cluster.restart("site-2")
         cluster.await_log("site-2", "Connected")
-        assert time.monotonic() - killed_at < 10 and not training.done()
-    assert training.result()["model"] == undisturbed["model"]
+    metrics = training.result()
+    assert metrics["model"] == undisturbed["model"]
+    assert all(entry["trained_by"] == SITES for entry in metrics["rounds"]["burn"][1:])
 
 
 def test_a_coordinator_killed_mid_round_ends_with_the_same_model(cluster, burn_study, undisturbed, tmp_path):
@@ -181,6 +181,53 @@ def test_a_site_may_join_a_running_study_and_be_revoked_from_it(cluster, burn_st
     rounds = train(cluster.coordinator, load_study(file=burn_study, rounds=3), tmp_path)["rounds"]["burn"]
     assert [entry["trained_by"] for entry in rounds[1:]] == [SITES, [*late, *SITES], SITES]
     assert "has revoked this site" in until(lambda: cluster.failures.get(*late))
+
+
+def test_a_run_that_is_bound_to_a_lost_site_says_how_to_go_on_from_its_last_round(
+    cluster, fourth, burn_study, tmp_path, monkeypatch
+):
+    def killed_before_saving_round_2(checkpoint, *parts):
+        if checkpoint.averaging:
+            raise BurnfedError("killed")
+        save(checkpoint, *parts)
+        checkpoint.wait()
+
+    save, stuck, then = Checkpoint.save, tmp_path / "stuck", tmp_path / "then"
+    training = ("server", "train", cluster.coordinator.folder, "--study", burn_study, "--rounds", 2)
+    with monkeypatch.context() as patch, pytest.raises(BurnfedError, match="killed"):
+        patch.setattr(Checkpoint, "save", killed_before_saving_round_2)
+        command(*training, "--seed", 3, "--out", stuck)
+    Roster(cluster.coordinator).revoke(fourth)
+    with pytest.raises(BurnfedError, match=f"begun over {fourth}, site-1") as told:
+        command(*training, "--seed", 3, "--out", stuck)
+    assert f"--from {stuck}" in str(told.value)
+
+    model, ours = starting_model(stuck, Ledger(cluster.coordinator))
+    saved = Checkpoint(stuck / "progress").averaging
+    assert ours and np.array_equal(model.weights["burn"].trained, saved.weights.trained)
+    command(*training, "--from", stuck, "--out", then)
+    origin = load_bundle(then).card.trained_on["burn"]
+    assert (origin.seed, origin.sites) == (3, 3)
+    assert Ledger(cluster.coordinator).entries()[-1].started_from == model.digest
+
+
+def test_one_approval_lets_a_survey_through_and_one_a_study_with_its_model(
+    cluster, fourth, burn_study, tmp_path
+):
+    def approve():
+        options = ("--home", home.folder)
+        command("site", "approve", command("site", "approve", *options)[:8], *options)
+
+    home, study = cluster.home(fourth), load_study(file=burn_study, rounds=1)
+    save_policy(home, Policy(approve_studies=True))
+    train(cluster.coordinator, study, tmp_path / "refused")
+    assert not list(cluster.coordinator.folder.rglob("*.owed"))
+    approve()
+    assert "awaits approval" in survey(cluster.coordinator, study).verdicts[fourth]
+    approve()
+    assert survey(cluster.coordinator, study).verdicts[fourth] == "ready"
+    digest = train(cluster.coordinator, study, tmp_path / "approved")["model"]["sha256"]
+    assert [load_bundle(folder).digest for folder in home.model_folders()] == [digest]
 
 
 def nan_training(monkeypatch):

@@ -25,6 +25,8 @@ def _learnt_so_far(run: Path) -> Bundle:
     if model and state and totals:
         study = load_study(file=run / "study.toml")
         origin = totals.origin(study, state.task, state.finished)
+        if earlier := model.card.trained_on.get(state.task):
+            origin = origin.after(earlier)
         model = model.with_network(state.task, study.training(state.task), state.weights, origin)
     if model is None or not model.card.trained_on:
         raise InputError(

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from burnfed.cli.main import app
+from burnfed.client.home import Home
 from burnfed.client.policy import Budget, Policy, load_policy, policy_file, save_policy
 from burnfed.client.privacy.audit import BrokenChain, audit_file, verified_entries
 from burnfed.client.privacy.withdrawal import site_cache
@@ -143,6 +144,14 @@ def test_a_withdrawn_patient_leaves_the_running_study_and_the_cache(link, study,
         site_command(link, "withdraw", "nobody")
 
 
+def test_an_evaluation_counts_as_a_use_of_test_patients_only(link, study, finished_run):
+    home = link.home("site-1")
+    Federation(link, study, STUDY_ID).sum(Score(part="depth", classes="degrees"), load_bundle(finished_run))
+    patients = {part_in(study, sample): sample.patient for sample in read_dataset(home.settings().data)}
+    assert "No study has used them" in site_command(link, "withdraw", patients["train"])
+    assert "Used for testing" in site_command(link, "withdraw", patients["test"])
+
+
 def test_the_audit_log_holds_every_request_and_what_left(link, study, tmp_path):
     train(link, study, tmp_path / "run")
     entries = list(verified_entries(link.home("site-1")))
@@ -184,6 +193,46 @@ def test_a_line_cut_short_by_a_crash_does_not_break_the_log(link, study):
         log.write(b'{"time": "20')
     take_survey(Federation(link, study, STUDY_ID))
     assert len(list(verified_entries(home))) == 8
+
+
+def test_a_power_cut_that_loses_the_latest_heads_is_not_taken_for_tampering(link, study):
+    home = link.home("site-1")
+    take_survey(Federation(link, study, STUDY_ID))
+    (home.folder / "audit.head").write_text(next(verified_entries(home))["hash"])
+    take_survey(Federation(link, study, STUDY_ID))
+    assert len(list(verified_entries(home))) == 8
+
+
+def test_the_audit_says_when_a_masked_sum_hid_nothing(link, study):
+    take_survey(Federation(link, study, STUDY_ID))
+    assert "Every sum was over 4 sites or more" in site_command(link, "audit")
+    save_policy(link.home("site-1"), Policy(allow_unmasked=True))
+    link.offline = {"site-2", "site-3", "site-4"}
+    take_survey(Federation(link, study, "6" * 32))
+    assert "over this site ALONE" in site_command(link, "audit")
+
+
+def test_a_request_does_not_read_the_sites_settings_again(link, study, monkeypatch):
+    take_survey(Federation(link, study, STUDY_ID))
+    monkeypatch.delattr(Home, "settings")
+    assert take_survey(Federation(link, study, STUDY_ID)).sites["depth"] == 4
+
+
+@pytest.mark.parametrize(
+    "words", [["audit"], ["withdraw", "P1"], ["approve"], ["peers"], ["model"], ["status"]]
+)
+def test_a_command_given_the_wrong_folder_says_so(tmp_path, words):
+    with pytest.raises(InputError, match="holds no site"):
+        CliRunner().invoke(app, ["site", *words, "--home", str(tmp_path)], catch_exceptions=False)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("file", "words"), [("budget.json", ["audit"]), ("peers.json", ["peers"])])
+def test_a_damaged_record_is_named(link, study, file, words):
+    take_survey(Federation(link, study, STUDY_ID))
+    (link.home("site-1").folder / file).write_text("[1")
+    with pytest.raises(InputError, match=f"{file} is damaged"):
+        site_command(link, *words)
 
 
 def test_what_cannot_be_logged_does_not_leave(link, study):
