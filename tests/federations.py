@@ -13,6 +13,7 @@ from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.protocol.messages import FollowUp, Heading, Reply, Request
 from burnfed.shared.records import from_bytes, to_bytes
 from burnfed.shared.study.files import load_study, vary
+from burnfed.shared.terms import Term
 from burnfed.simulation.site_folders import write_sites
 from burnfed.simulation.splits import split_sites
 
@@ -103,3 +104,11 @@ def train(link, study, folder, study_id=STUDY_ID, start=None, masked=True):
     return train_study(
         Federation(link, study, study_id, masked=masked), checkpoint, start
     ), checkpoint.history
+
+
+def summed(layout, answers):
+    """By way of the wire."""
+    total = Term.zero(layout, len(answers))
+    for answer in answers:
+        total += Term.unpack(layout, len(answers), Term.of(layout, len(answers), answer).pack())
+    return total.values()

@@ -9,7 +9,7 @@ from burnfed.server.forest import select_and_grow
 from burnfed.shared.features.blocks import feature_names
 from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.protocol.question import Sum
-from burnfed.shared.terms import pack, to_term, to_values, unpack
+from burnfed.shared.terms import Term
 from rows.environments import CORES
 from rows.processes import timed
 from rows.table import Figure, Line
@@ -29,9 +29,12 @@ def grow(rows, labels, contents, seed=0):
 
     def ask(question):
         layout = question.layout()
-        replies = [pack(layout, to_term(layout, answer_forest(table, question)), _SITES) for table in tables]
+        replies = [Term.of(layout, _SITES, answer_forest(table, question)).pack() for table in tables]
         sent.append(len(replies[0]))
-        return Sum(to_values(layout, sum(unpack(layout, reply, _SITES) for reply in replies)), ())
+        total = Term.zero(layout, _SITES)
+        for reply in replies:
+            total += Term.unpack(layout, _SITES, reply)
+        return Sum(total.values(), ())
 
     return select_and_grow(ask, SETTINGS, rows.shape[1], _CLASSES, seed), sum(sent)
 

@@ -21,7 +21,7 @@ from burnfed.shared.protocol.messages import FollowUp, Heading, Reply, Request
 from burnfed.shared.protocol.outcomes import EXPLANATIONS, Failure, Rule
 from burnfed.shared.protocol.wire import MAX_MESSAGE_BYTES, VERSION
 from burnfed.shared.records import Kind, from_bytes, to_bytes
-from burnfed.shared.terms import NotFinite, TermError, pack, to_term
+from burnfed.shared.terms import NotFinite, Term, TermError
 
 
 class Exit:
@@ -70,9 +70,9 @@ class Exit:
         policy = self._policy()
         _check_installation(request)
         admit(request, policy, self.home)
-        term = to_term(layout, self._site_for(request, policy).answer(request))
+        term = Term.of(layout, request.sites, self._site_for(request, policy).answer(request))
         if not request.masked:
-            return Reply(request_id=request.id, outcome="done", term=pack(layout, term, request.sites))
+            return Reply(request_id=request.id, outcome="done", term=term.pack())
         self._sum = SecureSum(self.home, request, term, policy.fewest_sites)
         return self._sum.advertise()
 

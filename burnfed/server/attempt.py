@@ -10,7 +10,7 @@ from burnfed.shared.protocol.messages import Reply
 from burnfed.shared.protocol.outcomes import EXPLANATIONS
 from burnfed.shared.protocol.question import Sum
 from burnfed.shared.secure.steps import Advert
-from burnfed.shared.terms import to_values, zero_term
+from burnfed.shared.terms import Term
 
 Replies = Iterator[tuple[str, Reply]]
 
@@ -45,15 +45,14 @@ class Attempt:
 
     def plain_sum(self, replies: Replies, singly: bool) -> Sum:
         """Each term is added as it comes, and dropped unless it was asked for `singly`."""
-        layout = self.roll.layout
-        total, counted, singles = zero_term(layout), [], {}
+        total, counted, singles = Term.zero(self.roll.layout, self.roll.request.sites), [], {}
         for site, term in self.roll.terms(replies):
             total += term
             counted.append(site)
             if singly:
-                singles[site] = to_values(layout, term)
+                singles[site] = term.values()
         self._require(counted)
-        return Sum(to_values(layout, total), tuple(sorted(counted)), dict(sorted(singles.items())))
+        return Sum(total.values(), tuple(sorted(counted)), dict(sorted(singles.items())))
 
     def secure_sum(self, replies: Replies) -> Sum:
         ready = dict(replies)
@@ -66,7 +65,7 @@ class Attempt:
         adverts = {site: adverts[site] for site in self._opened_over or adverts if site in adverts}
         self._require(adverts)
         total, survivors = open_sum(self.roll, adverts, self._require)
-        return Sum(to_values(self.roll.layout, total), tuple(survivors))
+        return Sum(total.values(), tuple(survivors))
 
     def _willing(self, adverts: dict[str, Advert]) -> dict[str, Advert]:
         """Those left once each site has gone whose minimum the others do not make up."""

@@ -2,19 +2,19 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from burnfed.server.history import Averaging, History
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.errors import InputError
 from burnfed.shared.files import write_atomically
 from burnfed.shared.models.weights import NO_WEIGHTS, Weights
-from burnfed.shared.records import Record, from_bytes, to_bytes
+from burnfed.shared.records import Record, from_bytes, to_pieces
 
 POSITION_FILE = "position"
 
 Stored = TypeVar("Stored", bound=Record)
-_WeightFiles = dict[Literal["weights", "best"], str]
+_WeightFiles = dict[str, str]
 
 
 class _Position(Record):
@@ -35,7 +35,7 @@ class Checkpoint:
         self._weight_files = position.weight_files
         apart = {part: self._read(Weights, name) for part, name in position.weight_files.items()}
         self.history = position.history
-        self.averaging = position.averaging and position.averaging.model_copy(update={**apart})
+        self.averaging = position.averaging and position.averaging.model_copy(update=apart)
         self.model = self._read(Bundle, "model") if self._has("model") else None
 
     def save(self, history: History, averaging: Averaging | None = None, model: Bundle | None = None) -> None:
@@ -54,11 +54,11 @@ class Checkpoint:
 
     def _write(self, history: History, averaging: Averaging | None, model: Bundle | None) -> None:
         if model is not None:
-            write_atomically(self._folder / "model", to_bytes(model))
+            write_atomically(self._folder / "model", to_pieces(model))
         files = self._write_weights(averaging) if averaging else {}
         rest = averaging and averaging.model_copy(update={"weights": NO_WEIGHTS, "best": None})
         position = _Position(history=history, averaging=rest, weight_files=files)
-        write_atomically(self._folder / POSITION_FILE, to_bytes(position))
+        write_atomically(self._folder / POSITION_FILE, to_pieces(position))
         self._weight_files = files
         for file in self._folder.glob("weights-*"):
             if file.name not in files.values():
@@ -70,7 +70,7 @@ class Checkpoint:
             files["best"] = f"weights-{averaging.task}-{averaging.curve.best_round}"
         for part, name in files.items():
             if name not in self._weight_files.values():
-                write_atomically(self._folder / name, to_bytes(getattr(averaging, part)))
+                write_atomically(self._folder / name, to_pieces(getattr(averaging, part)))
         return files
 
     def _has(self, name: str) -> bool:
@@ -81,5 +81,6 @@ class Checkpoint:
             return from_bytes(kind, (self._folder / name).read_bytes())
         except (FileNotFoundError, ValueError) as error:
             raise InputError(
-                f"{self._folder / name} is missing or damaged, so the run cannot resume. Choose another --out."
+                f"{self._folder / name} is missing or damaged, so the run cannot resume. "
+                "Choose another --out."
             ) from error

@@ -8,7 +8,7 @@ from burnfed.shared.protocol.messages import Reply, Request
 from burnfed.shared.protocol.outcomes import EXPLANATIONS, Rule
 from burnfed.shared.protocol.wire import VERSION
 from burnfed.shared.records import from_bytes
-from burnfed.shared.terms import Term, TermError, check_bounds, unpack
+from burnfed.shared.terms import Term, TermError
 
 SILENT = "it is offline, or did not answer in time"
 MAY_RETURN = (SILENT, EXPLANATIONS["interrupted"])
@@ -68,9 +68,9 @@ class RollCall:
         """Those of the right length and, unless masked, within bounds."""
         for site, reply in replies:
             try:
-                term = unpack(self.layout, reply.term, self.request.sites)
+                term = Term.unpack(self.layout, self.request.sites, reply.term)
                 if not self.request.masked:
-                    check_bounds(self.layout, term)
+                    term.check_bounds()
             except TermError as error:
                 self.left_out[site] = f"its reply does not fit the request: {error}"
             else:

@@ -8,7 +8,7 @@ from burnfed.shared.protocol.messages import FollowUp, Reply, Step
 from burnfed.shared.records import to_bytes
 from burnfed.shared.secure import masks, steps
 from burnfed.shared.secure.steps import Advert, Confirm, Mask, Share, Unmask
-from burnfed.shared.terms import Term, TermError, check_bounds, wrap, zero_term
+from burnfed.shared.terms import Term, TermError
 
 Require = Callable[[Iterable[str], int], None]
 """Given the sites that are still in the sum and the fewest that will do, it raises if the sum is lost."""
@@ -37,7 +37,7 @@ def genuine_adverts(roll: RollCall, replies: Mapping[str, Reply]) -> dict[str, A
 
 def open_sum(roll: RollCall, roster: Mapping[str, Advert], require: Require) -> tuple[Term, list[str]]:
     """The sum of the survivors' terms, and their names."""
-    fewest, layout, ring = steps.threshold(list(roster.values())), roll.layout, roll.request.sites
+    fewest = steps.threshold(list(roster.values()))
     deadline_s = min(roll.request.study.federation.deadline_s, _STEP_DEADLINE_S)
 
     def call(asked: Mapping[str, Step]) -> Iterator[tuple[str, Reply]]:
@@ -54,7 +54,7 @@ def open_sum(roll: RollCall, roster: Mapping[str, Advert], require: Require) -> 
             roll.left_out[site] = _MISFIT
     require(sealed, fewest)
 
-    total, survivors = zero_term(layout), []
+    total, survivors = Term.zero(roll.layout, roll.request.sites), []
     inboxes = {
         site: Mask(sealed={peer: sealed[peer][site] for peer in sealed if peer != site}) for site in sealed
     }
@@ -82,12 +82,10 @@ def open_sum(roll: RollCall, roster: Mapping[str, Advert], require: Require) -> 
     if len(shares) < fewest:
         require(shares, fewest)
 
-    masks.add_masks(
-        total, _leftover_masks(roster, survivors, dict(list(shares.items())[:fewest])), layout, ring
-    )
-    total = wrap(layout, total, ring)
+    masks.add_masks(total, _leftover_masks(roster, survivors, dict(list(shares.items())[:fewest])))
+    total.wrap()
     try:
-        check_bounds(layout, total, len(survivors))
+        total.check_bounds(len(survivors))
     except TermError as error:
         raise BurnfedError(
             f"The sum over {', '.join(survivors)} is impossible ({error}): one sent a false term, and "

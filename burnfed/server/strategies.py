@@ -25,17 +25,17 @@ def next_weights(
     strategy: Strategy, before: Weights, answer: Sum, pooled_photos: int, memory: Memory, round_number: int
 ) -> tuple[Weights, Memory]:
     """Raises ValueError if the result is not finite, or has a negative variance."""
-
     terms = [term for term in answer.terms.values() if term["photos"]]
     if strategy.name == "multi-krum":
         terms = _most_alike(terms, int(strategy.trim_share * len(terms)))
 
-    def change(group: str) -> np.ndarray:
-        if not strategy.needs_single_terms:
-            return answer[group] * (pooled_photos / int(answer["photos"]))
-        return _robust_change(strategy, terms, group, pooled_photos)
+    def change(group: str, dtype: type[np.floating] = np.float64) -> np.ndarray:
+        if strategy.needs_single_terms:
+            return _robust_change(strategy, terms, group, pooled_photos).astype(dtype)
+        total = answer[group]
+        return np.multiply(total, pooled_photos / int(answer["photos"]), out=np.empty(total.shape, dtype))
 
-    step, memory = _server_step(strategy, change("trained").astype(np.float32), memory, round_number)
+    step, memory = _server_step(strategy, change("trained", np.float32), memory, round_number)
     variances = before.variances + change("variances")
     weights = Weights(
         trained=before.trained + step,

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from burnfed.shared.errors import InputError
 from burnfed.shared.study.settings import Study
@@ -54,6 +53,8 @@ def survey_release(study: Study) -> Release:
 
 def training_noise(study: Study, tasks: Sequence[NetworkTask]) -> float:
     """The least noise with which the survey and every round of `tasks` stay within the study's epsilon."""
+    from scipy.optimize import brentq  # Slow to import, and few studies are private.
+
     privacy = study.privacy
     assert privacy
     steps = privacy.local_steps * sum(study.training(task).rounds for task in tasks)

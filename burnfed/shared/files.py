@@ -11,15 +11,18 @@ from pathlib import Path
 from burnfed.shared.errors import BurnfedError, InputError
 
 
-def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
+def write_atomically(
+    path: Path, content: bytes | str | list[bytes | memoryview], *, private: bool = False
+) -> None:
     """Readers see the old file or the new one. A `private` file is for its owner's eyes only."""
     draft = _draft_beside(path)
+    content = content.encode() if isinstance(content, str) else content
     mode = 0o600 if private else 0o666
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                file.writelines(content if isinstance(content, list) else [content])
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -1,5 +1,6 @@
 """Typed records that hold arrays, and their one binary form: on the wire and on disk. No pickle."""
 
+import hashlib
 import json
 import math
 import struct
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 _DTYPES = {"bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"}
 _DTYPES |= {"float16", "float32", "float64"}
+_RUNS_OF_BYTES = {"bytes": bytes, "memoryview": memoryview}
 _LENGTH = struct.Struct("<Q")
 _ALIGNMENT = 8
 
@@ -26,16 +28,27 @@ Kind = TypeVar("Kind", bound=BaseModel)
 
 
 def to_bytes(record: BaseModel) -> bytes:
+    return b"".join(to_pieces(record))
+
+
+def digest_of(record: BaseModel, prefix: bytes = b"") -> str:
+    digest = hashlib.sha256(prefix)
+    for piece in to_pieces(record):
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def to_pieces(record: BaseModel) -> list[bytes | memoryview]:
     """The length of a JSON header, the header, then the raw arrays and bytes that the header points to."""
     blobs: list[bytes | memoryview] = []
     offset = 0
 
-    def point_to(value: bytes | np.ndarray | np.generic) -> Any:
+    def point_to(value: bytes | memoryview | np.ndarray | np.generic) -> Any:
         nonlocal offset
         if isinstance(value, np.generic):
             return value.item()
-        if isinstance(value, bytes):
-            blob, form = memoryview(value), {"dtype": "bytes", "shape": [len(value)]}
+        if isinstance(value, bytes | memoryview):
+            blob, form = memoryview(value), {"dtype": type(value).__name__, "shape": [len(value)]}
         else:
             blob = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
             form = {"dtype": value.dtype.name, "shape": list(value.shape)}
@@ -46,25 +59,27 @@ def to_bytes(record: BaseModel) -> bytes:
 
     header = json.dumps(record.model_dump(), default=point_to, separators=(",", ":")).encode()
     header += b" " * (-len(header) % _ALIGNMENT)
-    return b"".join([_LENGTH.pack(len(header)), header, *blobs])
+    return [_LENGTH.pack(len(header)), header, *blobs]
 
 
 def from_bytes(kind: type[Kind], payload: bytes) -> Kind:
-    """Arrays are read-only views of `payload`. Anything malformed is a ValueError."""
+    """Arrays and memoryviews are read-only views of `payload`. Anything malformed is a ValueError."""
     claimed = 0
 
     def follow(entry: dict[str, Any]) -> Any:
         nonlocal claimed
         if "$at" not in entry:
             return entry
-        dtype = "uint8" if entry["dtype"] == "bytes" else entry["dtype"]
+        dtype = "uint8" if entry["dtype"] in _RUNS_OF_BYTES else entry["dtype"]
         if dtype not in _DTYPES or min([entry["$at"], *entry["shape"]]) < 0:
             raise ValueError("not an array")
         array = np.frombuffer(payload, dtype, math.prod(entry["shape"]), start + entry["$at"])
         claimed += array.nbytes
         if claimed > len(payload):
             raise ValueError("arrays overlap")
-        return array.tobytes() if entry["dtype"] == "bytes" else array.reshape(entry["shape"])
+        if entry["dtype"] in _RUNS_OF_BYTES:
+            return _RUNS_OF_BYTES[entry["dtype"]](array.data)
+        return array.reshape(entry["shape"])
 
     try:
         start = _LENGTH.size + _LENGTH.unpack_from(payload)[0]

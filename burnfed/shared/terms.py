@@ -1,17 +1,17 @@
 """Terms of a sum: the only form in which numbers leave a site.
 
-A term is one flat array of fixed-point integers, so a sum is exact in any order. On the wire each of its
-fields takes the narrowest whole-byte ring in which the sum over all sites cannot wrap.
+A term is fixed-point integers, so a sum is exact in any order. On the wire each of its fields takes the
+narrowest whole-byte ring in which the sum over all sites cannot wrap.
 """
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Term = NDArray[np.int64]
 Values = Mapping[str, ArrayLike]
 
 CHUNK_VALUES = 32_768
@@ -54,6 +54,10 @@ class Field:
             raise TermError(f"a sum over {sites} sites would overflow 63 bits")
         return max(1, math.ceil(bits / 8))
 
+    def word(self, sites: int) -> np.dtype:
+        """What holds a value in memory. Its own overflow does no harm, since the ring divides it."""
+        return np.dtype(f"<{'i' if self.signed else 'u'}{4 if self.ring_bytes(sites) <= 4 else 8}")
+
     def snap(self, values: ArrayLike) -> NDArray[np.float64]:
         """Round each photo's share before adding, and the sum no longer depends on who holds the photo."""
         return np.rint(np.asarray(values, np.float64) / self.step) * self.step
@@ -62,98 +66,111 @@ class Field:
 Layout = Mapping[str, Field]
 
 
-def to_term(layout: Layout, values: Values) -> Term:
-    """Fixed-point form of `values`. Anything out of bounds is an error, never a clip."""
-    if values.keys() != layout.keys():
-        raise TermError("the fields are not those asked for")
-    term = zero_term(layout)
-    for name, field, span in spans(layout):
-        value = np.asarray(values[name])
-        if value.shape != field.shape:
-            raise TermError(f"'{name}' has the wrong shape")
-        flat, steps = value.reshape(-1), term[span]
-        for start in range(0, field.size, CHUNK_VALUES):
-            chunk = flat[start : start + CHUNK_VALUES]
-            if chunk.dtype.kind == "f" or field.step != 1:
-                if not np.isfinite(chunk).all():
-                    raise NotFinite(f"'{name}' is not finite")
-                chunk = np.rint(chunk / np.float64(field.step))
-            _check_bound(name, field, chunk)
-            steps[start : start + CHUNK_VALUES] = chunk
-    return term
+@dataclass
+class Term:
+    """One site's share of a sum over at most `sites`, or several shares added up."""
 
+    layout: Layout
+    sites: int
+    words: dict[str, np.ndarray]
+    """Each field's values, flat, in steps."""
 
-def to_values(layout: Layout, term: Term) -> dict[str, np.ndarray]:
-    """Natural units again: int64 where the step is 1, else float64."""
-    return {
-        name: (term[span] if field.step == 1 else term[span] * float(field.step)).reshape(field.shape)
-        for name, field, span in spans(layout)
-    }
+    @classmethod
+    def zero(cls, layout: Layout, sites: int) -> Self:
+        return cls(layout, sites, {name: np.zeros(f.size, f.word(sites)) for name, f in layout.items()})
 
+    @classmethod
+    def of(cls, layout: Layout, sites: int, values: Values) -> Self:
+        """Anything out of bounds is an error, never a clip."""
+        if values.keys() != layout.keys():
+            raise TermError("the fields are not those asked for")
+        term = cls.zero(layout, sites)
+        for name, field in layout.items():
+            value = np.asarray(values[name])
+            if value.shape != field.shape:
+                raise TermError(f"'{name}' has the wrong shape")
+            for chunk, steps in zip(chunks(value.reshape(-1)), chunks(term.words[name]), strict=True):
+                if chunk.dtype.kind == "f" or field.step != 1:
+                    if not np.isfinite(chunk).all():
+                        raise NotFinite(f"'{name}' is not finite")
+                    chunk = np.rint(chunk / np.float64(field.step))
+                _check_bound(name, field, chunk)
+                steps[:] = chunk
+        return term
 
-def check_bounds(layout: Layout, term: Term, sites: int = 1) -> None:
-    """Check one site's term, or the sum of `sites` terms."""
-    for name, field, span in spans(layout):
-        _check_bound(name, field, term[span], sites)
+    @classmethod
+    def unpack(cls, layout: Layout, sites: int, payload: bytes | memoryview) -> Self:
+        """It may be a view of `payload`, so add it to another term and not the other way round."""
+        if len(payload) != (size := packed_size(layout, sites)):
+            raise TermError(f"the reply has {len(payload)} bytes in place of {size}")
+        words, offset = {}, 0
+        for name, field in layout.items():
+            width, word = field.ring_bytes(sites), field.word(sites)
+            if width in _WORDS:
+                packed = np.frombuffer(payload, f"<{word.kind}{width}", field.size, offset)
+                words[name] = packed.astype(word, copy=False)
+            else:
+                # Each value goes into the top of its word, and the shift then restores its sign.
+                spare, words[name] = word.itemsize - width, np.zeros(field.size, word)
+                _bytes_of(words[name], spare, width)[:] = np.frombuffer(
+                    payload, f"V{width}", field.size, offset
+                )
+                words[name] >>= 8 * spare
+            offset += field.size * width
+        return cls(layout, sites, words)
 
+    def pack(self) -> memoryview:
+        parts = [np.zeros(0, np.uint8)]
+        for name, field in self.layout.items():
+            width, words = field.ring_bytes(self.sites), self.words[name]
+            if width in _WORDS:
+                low = words.astype(f"<{words.dtype.kind}{width}", copy=False)
+            else:
+                low = np.ascontiguousarray(_bytes_of(words, 0, width))
+            parts.append(low.view(np.uint8))
+        return np.concatenate(parts).data
 
-def zero_term(layout: Layout) -> Term:
-    return np.zeros(sum(field.size for field in layout.values()), np.int64)
+    def __iadd__(self, other: "Term") -> Self:
+        for name, words in self.words.items():
+            words += other.words[name]
+        return self
 
+    def wrap(self) -> None:
+        """Bring each value into its ring."""
+        for name, words in self.words.items():
+            if spare := 8 * (words.itemsize - self.layout[name].ring_bytes(self.sites)):
+                words <<= spare
+                words >>= spare
 
-def wrap(layout: Layout, term: Term, sites: int) -> Term:
-    """Bring each value into its ring, in place."""
-    for _, field, span in spans(layout):
-        words, spare = term[span].view("i8" if field.signed else "u8"), 64 - 8 * field.ring_bytes(sites)
-        words <<= spare
-        words >>= spare
-    return term
+    def check_bounds(self, shares: int = 1) -> None:
+        for name, field in self.layout.items():
+            for chunk in chunks(self.words[name]):
+                _check_bound(name, field, chunk, shares)
+
+    def values(self) -> dict[str, np.ndarray]:
+        """Natural units again: int64 where the step is 1, else float64."""
+        return {
+            name: (words.astype(np.int64) if field.step == 1 else words * float(field.step)).reshape(
+                field.shape
+            )
+            for (name, field), words in zip(self.layout.items(), self.words.values(), strict=True)
+        }
 
 
 def packed_size(layout: Layout, sites: int) -> int:
     return sum(field.size * field.ring_bytes(sites) for field in layout.values())
 
 
-def pack(layout: Layout, term: Term, sites: int) -> bytes:
-    parts = []
-    for _, field, span in spans(layout):
-        width, words = field.ring_bytes(sites), np.ascontiguousarray(term[span], "<i8")
-        low = (
-            words.astype(f"<u{width}")
-            if width in _WORDS
-            else np.ndarray(field.size, f"V{width}", words, 0, (8,))
-        )
-        parts.append(np.ascontiguousarray(low).view(np.uint8).data)
-    return b"".join(parts)
+def chunks(flat: np.ndarray) -> Iterator[np.ndarray]:
+    return (flat[start : start + CHUNK_VALUES] for start in range(0, len(flat), CHUNK_VALUES))
 
 
-def unpack(layout: Layout, payload: bytes, sites: int) -> Term:
-    if len(payload) != packed_size(layout, sites):
-        raise TermError(f"the reply has {len(payload)} bytes in place of {packed_size(layout, sites)}")
-    term = zero_term(layout)
-    offset = 0
-    for _, field, span in spans(layout):
-        width, kind = field.ring_bytes(sites), "<i" if field.signed else "<u"
-        if width in _WORDS:
-            term[span] = np.frombuffer(payload, f"{kind}{width}", field.size, offset)
-        elif field.size:
-            # Each value goes into the top of its word, and the shift then restores its sign.
-            words = term[span].view(f"{kind}8")
-            top = np.ndarray(field.size, f"V{width}", words, 8 - width, (8,))
-            top[:] = np.frombuffer(payload, f"V{width}", field.size, offset)
-            words >>= 64 - 8 * width
-        offset += field.size * width
-    return term
+def _bytes_of(words: np.ndarray, start: int, width: int) -> np.ndarray:
+    """A view of some bytes of each word."""
+    return words.view(np.uint8).reshape(-1, words.itemsize)[:, start : start + width].view(f"V{width}")[:, 0]
 
 
-def spans(layout: Layout) -> Iterator[tuple[str, Field, slice]]:
-    start = 0
-    for name, field in layout.items():
-        yield name, field, slice(start, start + field.size)
-        start += field.size
-
-
-def _check_bound(name: str, field: Field, steps: np.ndarray, sites: int = 1) -> None:
-    limit = sites * field.limit
-    if steps.size and (steps.max() > limit or steps.min() < (-limit if field.signed else 0)):
+def _check_bound(name: str, field: Field, steps: np.ndarray, shares: int = 1) -> None:
+    limit = shares * field.limit
+    if steps.max() > limit or steps.min() < (-limit if field.signed else 0):
         raise TermError(f"'{name}' is outside its bound")

@@ -14,7 +14,6 @@ from burnfed.client import exit as site_exit
 from burnfed.client import site as site_work
 from burnfed.client.deployment.node import installed_app
 from burnfed.client.policy import Policy, save_policy
-from burnfed.client.privacy import secure_sum
 from burnfed.server.checkpoint import Checkpoint
 from burnfed.server.deployment.jobs import survey
 from burnfed.server.deployment.ledger import Ledger
@@ -26,6 +25,7 @@ from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.study.files import load_study, vary
+from burnfed.shared.terms import Term
 from burnfed.simulation.site_folders import write_sites
 from burnfed.simulation.splits import split_sites
 from tests.deployment.cluster import until
@@ -236,8 +236,8 @@ def nan_training(monkeypatch):
 
 
 def short_replies(monkeypatch):
-    honest = secure_sum.pack
-    monkeypatch.setattr(secure_sum, "pack", lambda *a: honest(*a)[:-1])
+    honest = Term.pack
+    monkeypatch.setattr(Term, "pack", lambda term: honest(term)[:-1])
 
 
 @pytest.mark.parametrize(("fault", "reason"), [(nan_training, "NaN"), (short_replies, "does not fit")])

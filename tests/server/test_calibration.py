@@ -13,7 +13,7 @@ from burnfed.shared.features.cache import Cache
 from burnfed.shared.protocol.question import Sum
 from burnfed.shared.study.files import load_study
 from burnfed.shared.study.labels import part_in
-from burnfed.shared.terms import to_term, to_values
+from tests.federations import summed
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +38,7 @@ def calibrated_on(model, study, tmp_path):
             layout = question.layout()
             held = [Holdings(samples, study, Cache(), tmp_path) for samples in sites]
             answers = filter(None, (answer_calibration(holdings, model, question) for holdings in held))
-            nothing = to_term(layout, {name: np.zeros(field.shape) for name, field in layout.items()})
-            return Sum(to_values(layout, sum((to_term(layout, each) for each in answers), nothing)), ())
+            return Sum(summed(layout, list(answers)), ())
 
         return calibrate(ask, model.bundle.with_calibration(known).only(*tasks))
 

@@ -4,7 +4,6 @@ import pytest
 from burnfed.server.federation import Federation, NoQuorum
 from burnfed.shared.protocol.forest import PhotoCount
 from burnfed.shared.protocol.messages import Reply
-from burnfed.shared.terms import pack
 from tests.federations import STUDY_ID, giving, study_of
 
 PHOTOS = {"a": 1, "b": 20, "c": 300}
@@ -33,7 +32,7 @@ def test_a_site_with_an_absurd_result_is_named_and_left_out(tmp_path, masked, ab
 def test_a_reply_of_the_wrong_length_is_named_and_left_out(tmp_path, masked):
     federation = federation_of(tmp_path, masked)
     federation.link.altered = lambda site, _, reply: [
-        reply.model_copy(update={"term": reply.term + b"\0"}) if site == "b" and reply.term else reply
+        reply.model_copy(update={"term": bytes(reply.term) + b"\0"}) if site == "b" and reply.term else reply
     ]
     assert federation.sum(PhotoCount())["photos"] == 301
     assert "bytes in place of" in federation.left_out["b"]
@@ -41,7 +40,7 @@ def test_a_reply_of_the_wrong_length_is_named_and_left_out(tmp_path, masked):
 
 def test_the_entrance_checks_bounds_itself(tmp_path):
     federation = federation_of(tmp_path, masked=False)
-    forged = pack(PhotoCount().layout(), np.array([2_000_000]), 3)
+    forged = (2_000_000).to_bytes(3, "little")
     federation.link.altered = lambda site, _, reply: [
         reply.model_copy(update={"term": forged} if site == "a" else {})
     ]
@@ -51,7 +50,7 @@ def test_the_entrance_checks_bounds_itself(tmp_path):
 @either_way
 def test_stale_and_repeated_replies_are_never_counted(tmp_path, masked):
     federation = federation_of(tmp_path, masked)
-    stale = Reply(request_id="0" * 32, outcome="done", term=pack(PhotoCount().layout(), np.array([5]), 3))
+    stale = Reply(request_id="0" * 32, outcome="done", term=(5).to_bytes(3, "little"))
     federation.link.altered = lambda site, _, reply: [stale, reply, reply]
     assert federation.sum(PhotoCount())["photos"] == 321
 

@@ -4,11 +4,16 @@ from hypothesis import given, settings, strategies
 from sklearn.ensemble import RandomForestClassifier
 
 from burnfed.client.forest import ForestTable, answer_forest
+from burnfed.client.policy import PERMISSIVE
+from burnfed.server.federation import Federation
 from burnfed.server.forest import TooFewPhotos, select_and_grow
+from burnfed.server.survey import take_survey
 from burnfed.shared.forest.settings import ForestSettings
 from burnfed.shared.protocol.forest import PhotoCount, SplitCounts
 from burnfed.shared.protocol.question import Sum
-from burnfed.shared.terms import pack, packed_size, to_term, to_values, unpack
+from burnfed.shared.terms import packed_size
+from tests.federations import STUDY_ID, hospitals, study_of, summed
+from tests.shared.data.drawing import make_folder
 
 SMALL = ForestSettings(ranking_trees=30, trees=20, kept_features=8)
 
@@ -28,9 +33,7 @@ def part_of(table, photos):
 def grow(*tables, using=SMALL, classes=3, seed=0, heard=None):
     def ask(question):
         question = type(question).model_validate(question.model_dump())
-        layout, sites = question.layout(), len(tables)
-        replies = [pack(layout, to_term(layout, answer_forest(table, question)), sites) for table in tables]
-        total = Sum(to_values(layout, sum(unpack(layout, reply, sites) for reply in replies)), ())
+        total = Sum(summed(question.layout(), [answer_forest(table, question) for table in tables]), ())
         if heard is not None:
             heard.append((question, total))
         return total
@@ -90,6 +93,17 @@ def test_with_too_few_photos_only_their_number_is_asked(photos):
     with pytest.raises(TooFewPhotos, match=f"at least 48 .* have {photos}:"):
         grow(photos_of(photos), heard=heard)
     assert [question for question, _ in heard] == [PhotoCount()]
+
+
+@pytest.mark.parametrize(("min_split_photos", "skipped"), [(5, False), (6, True)])
+def test_the_survey_foresees_that_a_forest_has_too_few_photos(tmp_path, min_split_photos, skipped):
+    table = "image,depth\n" + "".join(f"{name},{('first', 'third')[name < 'e']}\n" for name in "abcdefgh")
+    link = hospitals(make_folder(tmp_path / "eight", "abcdefgh", table), tmp_path, 1, PERMISSIVE)
+    forest = {"min_split_photos": min_split_photos, "min_leaf_photos": 1}
+    study = study_of(tasks=["forest"], forest=forest, parts={"test_share": 0, "validation_share": 0.3})
+    totals = take_survey(Federation(link, study, STUDY_ID, masked=False))
+    assert totals.tasks["forest"].photos["validation"]
+    assert ("at least 10 training photos" in totals.skipped.get("forest", "")) == skipped
 
 
 def test_a_class_that_no_site_holds_keeps_its_number():

@@ -14,7 +14,7 @@ from burnfed.shared.bundle.storage import load_bundle
 from burnfed.shared.data.folder import read_dataset
 from burnfed.shared.models.weights import get_weights
 from burnfed.shared.protocol.stages import Round
-from burnfed.shared.terms import pack, to_term, to_values, unpack
+from burnfed.shared.terms import Term
 from tests.federations import hospitals, study_of, train
 
 UNET = {"model": "unet", "options": {"backbone": "resnet18", "size": 64}, "rounds": 1, "negatives": 0}
@@ -62,11 +62,11 @@ def test_the_round_that_validates_best_is_kept_and_a_stalled_task_stops(phantoms
         if not isinstance(request.question, Round):
             return [reply]
         layout = request.question.layout()
-        values = to_values(layout, unpack(layout, reply.term, request.sites))
+        values = Term.unpack(layout, request.sites, reply.term).values()
         values["validation_score"] = [1, 0.1, 0.9, 0.3, 0.8][request.question.finished] * values[
             "validation_photos"
         ]
-        return [reply.model_copy(update={"term": pack(layout, to_term(layout, values), request.sites)})]
+        return [reply.model_copy(update={"term": Term.of(layout, request.sites, values).pack()})]
 
     link.altered = with_losses
     study = study_of(quick_study, tasks=["burn"], burn={"rounds": 20, "early_stopping_rounds": 2})

@@ -3,17 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from burnfed.shared.terms import (
-    Field,
-    NotFinite,
-    TermError,
-    pack,
-    packed_size,
-    to_term,
-    to_values,
-    unpack,
-    wrap,
-)
+from burnfed.shared.terms import Field, NotFinite, Term, TermError, packed_size
 
 fields = st.builds(
     Field, st.lists(st.integers(0, 4), max_size=2).map(tuple), st.integers(1, 2**52), signed=st.booleans()
@@ -24,8 +14,12 @@ fields = st.builds(
 def test_a_sum_of_packed_terms_never_wraps_even_at_the_bounds(layout, sites, seed):
     rng = np.random.default_rng(seed)
     values = {n: rng.choice([-f.limit * f.signed, 0, 1, f.limit], f.shape) for n, f in layout.items()}
-    received = unpack(layout, pack(layout, to_term(layout, values), sites), sites)
-    for name, total in to_values(layout, wrap(layout, received * sites, sites)).items():
+    packed, added = Term.of(layout, sites, values).pack(), Term.zero(layout, sites)
+    for _ in range(sites):
+        added += Term.unpack(layout, sites, packed)
+    added.wrap()
+    added.check_bounds(sites)
+    for name, total in added.values().items():
         assert np.array_equal(total, values[name] * sites)
 
 
@@ -51,7 +45,7 @@ def test_the_ring_is_the_narrowest_that_is_safe(bound, signed, sites, width):
 )
 def test_what_does_not_fit_is_an_error_and_never_clipped_or_broadcast(values, error):
     with pytest.raises(error):
-        to_term({"x": Field((2,), 4, 0.25)}, values)
+        Term.of({"x": Field((2,), 4, 0.25)}, 1, values)
 
 
 def test_a_sum_that_no_ring_could_hold_is_an_error():

@@ -15,7 +15,7 @@ from burnfed.shared.protocol.messages import Reply, Request, Step
 from burnfed.shared.secure import masks, steps
 from burnfed.shared.secure.masks import SEED_BYTES
 from burnfed.shared.secure.steps import Advert, Confirm, Mask, Share, Unmask
-from burnfed.shared.terms import Term, pack
+from burnfed.shared.terms import Term
 
 _NONCE = bytes(12)
 """Each sealing key seals one message."""
@@ -27,7 +27,7 @@ class SecureSum:
         self._home = home
         self._context = request.context
         self._opening = Opening.of(home, request)
-        self._layout, self._ring_sites = request.question.layout(), request.sites
+        self._ring_sites = request.sites
         self._term = term
         self._enrolled_key = home.private_key()
         self._name = home.name
@@ -103,10 +103,10 @@ class SecureSum:
         pairs = [
             masks.pair_mask(own, self._name, site, self._roster[site].masking_key) for site in step.sealed
         ]
-        term, self._term = self._term, self._term[:0].copy()
-        masks.add_masks(term, [masks.self_mask(self._self_seed), *pairs], self._layout, self._ring_sites)
+        term, self._term = self._term, Term.zero({}, 1)
+        masks.add_masks(term, [masks.self_mask(self._self_seed), *pairs])
         self._next = ("confirm", "unmask")
-        return self._reply(term=pack(self._layout, term, self._ring_sites))
+        return self._reply(term=term.pack())
 
     def _confirm(self, step: Confirm) -> Reply:
         self._accept(step.survivors)

@@ -1,6 +1,5 @@
 """What a model holds. It is plain data, so it may be sent to a site or taken from a stranger."""
 
-import hashlib
 from functools import cached_property
 from typing import Self
 
@@ -14,7 +13,7 @@ from burnfed.shared.forest.settings import Block
 from burnfed.shared.forest.trees import Forest
 from burnfed.shared.models.registry import network_class
 from burnfed.shared.models.weights import Weights
-from burnfed.shared.records import Record, to_bytes
+from burnfed.shared.records import Record, digest_of
 from burnfed.shared.study.settings import Architecture, EncoderSettings, Label
 from burnfed.shared.tasks import NetworkTask, Task
 
@@ -75,7 +74,7 @@ class Bundle(Record):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(to_bytes(self)).hexdigest()
+        return digest_of(self)
 
     @property
     def feature_names(self) -> tuple[str, ...]:

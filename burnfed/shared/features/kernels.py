@@ -44,7 +44,7 @@ def quick_linear(weight: Tensor, bias: Tensor, gelu: bool = False) -> Layer:
         return float_linear(weight, bias, gelu)
     steps, zeros = weight.abs().amax(1) / 127, torch.zeros(len(weight), dtype=torch.int64)
     packed = torch.ops.onednn.qlinear_prepack((weight / steps[:, None]).round_().to(torch.int8), None)
-    output = (1.0, 0, hardware.fast_dtype(), "gelu" if gelu else "none", [], "none")
+    output: tuple[object, ...] = (1.0, 0, hardware.fast_dtype(), "gelu" if gelu else "none", [], "none")
 
     def layer(rows: Tensor) -> Tensor:
         rows = rows.float()
@@ -67,7 +67,7 @@ def attend(projected: Tensor, heads: int) -> Tensor:
 
     def head(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Up to three times as quick as torch's fused kernel: the scores stay in oneDNN, and in the cache."""
-        attention = torch._C._nn.mkldnn_linear(query.to_mkldnn(), key).softmax(1)
-        return torch._C._nn.mkldnn_linear(attention, value.T.contiguous()).to_dense()
+        attention = torch.ops.aten.mkldnn_linear(query.to_mkldnn(), key).softmax(1)
+        return torch.ops.aten.mkldnn_linear(attention, value.T.contiguous()).to_dense()
 
     return torch.cat([head(*one) for one in parts.permute(2, 1, 0, 3).contiguous()], 1)

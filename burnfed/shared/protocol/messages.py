@@ -1,6 +1,5 @@
 """The one request and the one reply. Under masking, a request has follow-ups, which get that same reply."""
 
-import hashlib
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -20,7 +19,7 @@ from burnfed.shared.protocol.forest import (
 from burnfed.shared.protocol.outcomes import Failure, Rule
 from burnfed.shared.protocol.stages import InputMoments, Keep, Prepare, Round, Score, Survey
 from burnfed.shared.protocol.wire import VERSION
-from burnfed.shared.records import Record, to_bytes
+from burnfed.shared.records import Record, digest_of
 from burnfed.shared.secure.steps import (
     MAX_SITES,
     Advert,
@@ -85,9 +84,7 @@ class Request(Heading):
     @cached_property
     def subject(self) -> str:
         """The same for each attempt at one sum, whoever is asked."""
-        digest = hashlib.sha256(f"{self.study_id} {self.model_digest} ".encode())
-        digest.update(to_bytes(self.question))
-        return digest.hexdigest()
+        return digest_of(self.question, f"{self.study_id} {self.model_digest} ".encode())
 
     @property
     def context(self) -> str:
@@ -108,7 +105,7 @@ class Reply(Record):
     outcome: Literal["done", "sat-out"] | Failure | Rule
     rule: Rule | None = None
     """The rule by which the site sat out."""
-    term: bytes = b""
+    term: memoryview | bytes = b""
     advert: Advert | None = None
     opened_over: Sites = ()
     shares: dict[SiteName, Short] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from burnfed.shared.records import Record
 from burnfed.shared.tasks import Task
-from burnfed.shared.terms import Layout, to_values, zero_term
+from burnfed.shared.terms import Layout, Term
 
 
 class Question(Record):
@@ -44,7 +44,7 @@ class Sum:
 
 def no_sum(question: Question) -> Sum:
     """The sum over no sites."""
-    return Sum(to_values(question.layout(), zero_term(question.layout())), ())
+    return Sum(Term.zero(question.layout(), 1).values(), ())
 
 
 Ask = Callable[[Question], Sum]

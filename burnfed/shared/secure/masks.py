@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from burnfed.shared.terms import CHUNK_VALUES, Layout, Term, spans
+from burnfed.shared.terms import CHUNK_VALUES, Term, chunks
 
 SEED_BYTES = 16
 
@@ -38,19 +38,15 @@ def pair_mask(own: X25519PrivateKey, site: str, peer: str, peer_key: bytes) -> t
     return agree(own, peer_key, "pair mask"), 1 if site < peer else -1
 
 
-def add_masks(term: Term, masks: list[tuple[bytes, int]], layout: Layout, sites: int) -> None:
+def add_masks(term: Term, masks: list[tuple[bytes, int]]) -> None:
     """Add each key's AES-CTR stream, with its sign, in place. Only a value's ring bytes count afterwards."""
     # A key is used for one mask only, so the counter may start from zero.
     streams = [(Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor(), sign) for key, sign in masks]
-    for _, field, span in spans(layout):
-        word = np.dtype("<i4" if field.ring_bytes(sites) <= 4 else "<i8")
-        for start in range(span.start, span.stop, CHUNK_VALUES):
-            chunk = term[start : min(start + CHUNK_VALUES, span.stop)]
-            total = np.zeros(len(chunk), word)
+    for words in term.words.values():
+        for chunk in chunks(words):
             for stream, sign in streams:
-                noise = np.frombuffer(stream.update(_ZEROS[: total.nbytes]), word)
-                (np.add if sign > 0 else np.subtract)(total, noise, out=total)
-            chunk += total
+                noise = np.frombuffer(stream.update(_ZEROS[: chunk.nbytes]), chunk.dtype)
+                (np.add if sign > 0 else np.subtract)(chunk, noise, out=chunk)
 
 
 def split_seed(seed: bytes, threshold: int, holders: int) -> list[bytes]:

@@ -18,7 +18,7 @@ from burnfed.shared.protocol.stages import InputMoments
 from burnfed.shared.records import from_bytes, to_bytes
 from burnfed.shared.secure import masks
 from burnfed.shared.secure.steps import Mask, Share, Unmask
-from burnfed.shared.terms import pack, to_term
+from burnfed.shared.terms import Term
 from tests.federations import STUDY_ID, giving, hospitals, study_of, train
 
 FIVE = {"a": 1, "b": 20, "c": 300, "d": 4000, "e": 50_000}
@@ -99,7 +99,7 @@ def test_nothing_that_a_default_run_sends_is_an_unmasked_term(
 
     def watched(site, request):
         values, layout = answer(site, request), request.question.layout()
-        plain[site.home.folder.name, request.id] = pack(layout, to_term(layout, values), request.sites)
+        plain[site.home.folder.name, request.id] = Term.of(layout, request.sites, values).pack()
         return values
 
     monkeypatch.setattr(Site, "answer", watched)
@@ -202,7 +202,7 @@ def test_no_mask_is_used_twice(tmp_path):
     link = giving(dict.fromkeys("abc", nothing), tmp_path)
     for _ in range(2):
         assert not federation_of(link).sum(question)["total"].any()
-    assert len({passed.reply.term for passed in link.passed if passed.reply.term}) == 6
+    assert len({bytes(passed.reply.term) for passed in link.passed if passed.reply.term}) == 6
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,9 @@ def test_a_peer_with_a_new_enrolled_key_is_refused_until_it_is_forgotten(tmp_pat
 
 
 def test_a_sum_beyond_its_bounds_is_an_error(tmp_path, monkeypatch):
-    monkeypatch.setattr("burnfed.client.exit.to_term", lambda *_: np.array([2_000_000]))
+    monkeypatch.setattr(
+        Term, "of", lambda layout, sites, _: Term(layout, sites, {"photos": np.uint32([2_000_000])})
+    )
     with pytest.raises(BurnfedError, match="impossible"):
         federation_of(counting(tmp_path)).sum(PhotoCount())
 

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from burnfed.shared.scoring.counts import ERROR_STEP, count_layout
 from burnfed.shared.scoring.scores import roc_curve, scores_of
-from burnfed.shared.terms import to_term, to_values
+from tests.federations import summed
 from tests.shared.scoring.made_up import CLASSES, SIDE, counted, outcome, random_patients, scored
 
 seeds = st.integers(0, 2**32)
@@ -53,8 +53,8 @@ def test_outline_scores_are_scikit_learns(seed):
 def test_counts_add_up_however_patients_are_spread_over_sites(seed, homes):
     patients, layout = random_patients(seed, len(homes)), count_layout(len(CLASSES))
     sites = [[p for n, own in enumerate(patients) if homes[n] == site for p in own] for site in range(4)]
-    summed = to_values(layout, sum(to_term(layout, counted(site)) for site in sites))
-    assert scores_of(summed, CLASSES) == scored([photo for own in patients for photo in own])
+    total = summed(layout, [counted(site) for site in sites])
+    assert scores_of(total, CLASSES) == scored([photo for own in patients for photo in own])
 
 
 @given(seeds, st.integers(1, 8))
