@@ -7,6 +7,9 @@ from typer.testing import CliRunner
 
 import burnfed
 from burnfed.cli.main import app
+from burnfed.client.home import Home
+from burnfed.client.privacy.approval import require_approval
+from burnfed.client.refusal import Refusal
 from burnfed.server.checkpoint import Checkpoint
 from burnfed.shared.data.folder import read_photo
 from burnfed.shared.study.files import load_study
@@ -72,3 +75,11 @@ def test_a_stored_unfinished_run_resumes_from_its_last_round(run, tmp_path):
     assert len(rounds) == 5
     assert rounds[:3] == [entry.model_dump(mode="json") for entry in stopped.curve.rounds]
     assert rounds[3]["training_loss"] == stopped.training_loss
+
+
+def test_a_stored_approval_holds_for_its_run_and_no_other(stored):
+    home, study = Home(stored / "approving-site"), load_study(file=stored / "run" / "study.toml")
+    for _ in range(2):
+        with pytest.raises(Refusal):
+            require_approval(home, "6" * 32, study)
+        require_approval(home, "5" * 32, study)

@@ -18,13 +18,15 @@ from burnfed.shared.study.settings import Study
 def require_approval(home: Home, study_id: str, study: Study) -> None:
     # How long the coordinator waits is its own business, and differs when it delivers the model.
     settings = tomli_w.dumps(study.model_dump(mode="json", exclude_none=True, exclude={"federation"}))
-    code = hashlib.sha256(settings.encode()).hexdigest()[:24]
-    approved, used = _file(home, "approved", code), _file(home, "used", f"{code}-{study_id}")
+    code = _code(settings)
+    used = _file(home, "used", f"{code}-{study_id}")
     if used.exists():
         return
-    if approved.exists():
-        _move(approved, used)
-        return
+    # Version 0.1 stored an approval under the code of its one run.
+    for stored in (_code(f"{study_id} {study.model_dump_json()}"), code):
+        if (approved := _file(home, "approved", stored)).exists():
+            _move(approved, used)
+            return
     shown = _file(home, "waiting", code)
     write_atomically(shown, settings)
     raise Refusal("approve_studies", f"Read {shown}, then run `burnfed site approve {code[:8]}`.")
@@ -39,6 +41,10 @@ def approve(home: Home, code: str) -> None:
     if len(matches) != 1:
         raise InputError(f"'{code}' is not the code of one waiting study. `burnfed site approve` lists them.")
     _move(matches[0], _file(home, "approved", matches[0].stem))
+
+
+def _code(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _move(file: Path, to: Path) -> None:
