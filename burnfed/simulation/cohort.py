@@ -12,7 +12,7 @@ from burnfed.shared.progress import log
 from burnfed.shared.study.labels import part_in
 from burnfed.shared.study.settings import Study
 from burnfed.simulation.faults import mislabel
-from burnfed.simulation.phantoms.folder import write_phantoms
+from burnfed.simulation.phantoms.folder import keep_or_write_phantoms
 from burnfed.simulation.setup import Setup
 from burnfed.simulation.splits import DEFAULT_SITES, split_sites
 
@@ -26,6 +26,10 @@ class Photos:
     """Test photos that no site holds."""
     skipped: list[tuple[str, str]]
     """File and cause."""
+
+    @property
+    def everything(self) -> list[Sample]:
+        return [*self.to_deal, *self.set_aside]
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,7 @@ def read_photos(setup: Setup) -> Photos:
 
 def render_photos(setup: Setup, folder: Path, seed: int) -> Photos:
     """Phantoms stand in for data. They are rendered once, into `folder`."""
-    if not folder.exists():
-        write_phantoms(folder, setup.phantom_cases, seed, setup.sites or DEFAULT_SITES)
+    keep_or_write_phantoms(folder, setup.phantom_cases, seed, setup.sites or DEFAULT_SITES)
     return read_photos(setup.model_copy(update={"data": (folder.resolve(),)}))
 
 

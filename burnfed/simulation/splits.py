@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from burnfed.shared.data.ordering import numbers_in_order
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.data.table import column_name
 from burnfed.shared.errors import InputError
@@ -39,10 +40,10 @@ def split_sites(
         case _:
             raise InputError(f"--split {split!r} is not known. Use iid, dirichlet:ALPHA or by:COLUMN.")
     site_of = {group[0].group: index for index, site in enumerate(dealt) for group in site}
-    return {
-        f"site-{index + 1}": [sample for sample in samples if site_of[sample.group] == index]
-        for index in range(len(dealt))
-    }
+    held: list[list[Sample]] = [[] for _ in dealt]
+    for sample in samples:
+        held[site_of[sample.group]].append(sample)
+    return {f"site-{number}": own for number, own in enumerate(held, 1)}
 
 
 def _site_count(groups: list[_Group], sites: int | None) -> int:
@@ -135,17 +136,16 @@ def _by_column(groups: list[_Group], sites: int | None, heading: str) -> list[_S
         )
     if mixed:
         log.warning("%d groups have several values of %s. Each goes whole to its commonest.", mixed, column)
-    per_value = [by_value[value] for value in sorted(by_value)]
-    if sites is None or sites == len(per_value):
-        return per_value
-    if sites > len(per_value):
+    if sites is None or sites == len(by_value):
+        return [by_value[value] for value in sorted(by_value, key=numbers_in_order)]
+    if sites > len(by_value):
         raise InputError(
-            f"--sites is {sites}, but the groups have only {len(per_value)} values of {column}. "
+            f"--sites is {sites}, but the groups have only {len(by_value)} values of {column}. "
             "Lower --sites, or leave it out."
         )
     dealt: list[_Site] = [[] for _ in range(sites)]
-    for value in sorted(per_value, key=_photo_count, reverse=True):
-        min(dealt, key=_photo_count).extend(value)
+    for value in sorted(by_value, key=lambda value: (-_photo_count(by_value[value]), value)):
+        min(dealt, key=_photo_count).extend(by_value[value])
     return dealt
 
 

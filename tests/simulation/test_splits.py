@@ -99,3 +99,8 @@ def test_an_impossible_split_is_refused_with_its_cause(count, split, message):
     samples = [photo(1, ward="a", sex="f"), photo(2, ward="a", sex=""), photo(3, ward="b")]
     with pytest.raises(InputError, match=message):
         split_sites(samples, count, split, 0)
+
+
+def test_numbered_sites_keep_their_numbers_beyond_nine():
+    samples = [photo(n, site=f"site-{n}") for n in range(1, 13)]
+    assert groups(split_sites(samples, None, "by:site", 0)) == {f"site-{n}": {str(n)} for n in range(1, 13)}

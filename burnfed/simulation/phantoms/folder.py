@@ -1,20 +1,20 @@
 """Phantom cases as a data folder."""
 
 import csv
-import os
-from concurrent.futures import ThreadPoolExecutor
+import shutil
 from pathlib import Path
 
 from PIL import ExifTags, Image
 
+from burnfed.shared.data.layout import MASK_FOLDERS, PHOTO_FOLDER, TABLE
 from burnfed.shared.data.sample import PHANTOM_SOURCE
 from burnfed.shared.errors import BurnfedError, InputError
 from burnfed.shared.files import new_folder
 from burnfed.shared.progress import progress
+from burnfed.shared.threads import in_threads
 from burnfed.simulation.phantoms.case import Case, Shot, draw_case, shoot_burn, shoot_hand
 
-_MASK_FOLDERS = {"burn": "masks", "hand": "hand", "palm": "palm"}
-_MAX_THREADS = 8
+_NOTE = "SOURCE.txt"
 
 _Row = dict[str, object]
 
@@ -25,13 +25,21 @@ def write_phantoms(out: Path, cases: int, seed: int = 0, sites: int = 4) -> None
         raise InputError(f"Cannot render {cases} cases for {sites} sites. Ask for at least 1 of each.")
     try:
         with new_folder(out) as folder:
-            for name in ("images", *_MASK_FOLDERS.values()):
+            for name in (PHOTO_FOLDER, *MASK_FOLDERS.values()):
                 (folder / name).mkdir()
-            _write_labels(folder / "labels.csv", _write_cases(folder, cases, seed, sites))
+            _write_labels(folder / TABLE, _write_cases(folder, cases, seed, sites))
+            (folder / _NOTE).write_text(_note(cases, seed, sites), "utf-8")
     except OSError as error:
         raise BurnfedError(
             f"Cannot write {out}: {error.strerror or error}. Fix that and run again."
         ) from error
+
+
+def keep_or_write_phantoms(out: Path, cases: int, seed: int, sites: int) -> None:
+    """For a run's own folder, in which an earlier start may have left other phantoms."""
+    if not (out / _NOTE).exists() or (out / _NOTE).read_text("utf-8") != _note(cases, seed, sites):
+        shutil.rmtree(out, ignore_errors=True)
+        write_phantoms(out, cases, seed, sites)
 
 
 def save_photo(shot: Shot, path: Path) -> Path:
@@ -42,19 +50,18 @@ def save_photo(shot: Shot, path: Path) -> Path:
     return path
 
 
+def _note(cases: int, seed: int, sites: int) -> str:
+    return (
+        f"Phantoms rendered by burnfed, and no real patient. Cases: {cases}. Seed: {seed}. Sites: {sites}.\n"
+    )
+
+
 def _write_cases(folder: Path, cases: int, seed: int, sites: int) -> list[_Row]:
     rows: list[_Row] = []
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1))
-    try:
-        with progress("Rendering phantoms", cases) as advance:
-            for new in pool.map(
-                lambda index: _write_case(folder, draw_case(seed, index, sites)), range(cases)
-            ):
-                rows += new
-                advance()
-    finally:
-        # Ctrl-C waits only for the cases already begun.
-        pool.shutdown(cancel_futures=True)
+    with progress("Rendering phantoms", cases) as advance:
+        for new in in_threads(lambda index: _write_case(folder, draw_case(seed, index, sites)), range(cases)):
+            rows += new
+            advance()
     return rows
 
 
@@ -62,9 +69,9 @@ def _write_case(folder: Path, case: Case) -> list[_Row]:
     shots = {f"{case.name}-burn{n + 1}": shoot_burn(case, n) for n in range(len(case.burn_percents))}
     shots[f"{case.name}-hand"] = shoot_hand(case)
     for stem, shot in shots.items():
-        save_photo(shot, folder / "images" / f"{stem}.jpg")
+        save_photo(shot, folder / PHOTO_FOLDER / f"{stem}.jpg")
         for name, mask in shot.photo.masks.items():
-            Image.fromarray(mask).save(folder / _MASK_FOLDERS[name] / f"{stem}.png")
+            Image.fromarray(mask).save(folder / MASK_FOLDERS[name] / f"{stem}.png")
     return [_row(f"{stem}.jpg", case, shot) for stem, shot in shots.items()]
 
 

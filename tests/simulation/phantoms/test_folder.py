@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 from burnfed.shared.clinical.tbsa import View, percent_tbsa
 from burnfed.shared.errors import BurnfedError, InputError
-from burnfed.simulation.phantoms.folder import write_phantoms
+from burnfed.simulation.phantoms.folder import keep_or_write_phantoms, write_phantoms
 
 
 @pytest.fixture(scope="module")
@@ -118,3 +118,18 @@ def test_a_folder_in_use_is_refused(folder):
 def test_no_cases_or_no_sites_is_refused(tmp_path, cases, sites):
     with pytest.raises(InputError, match="at least 1"):
         write_phantoms(tmp_path, cases, sites=sites)
+
+
+def test_a_run_keeps_its_phantoms_only_if_it_asks_for_the_same(tmp_path):
+    def last_patient(cases, seed, sites):
+        keep_or_write_phantoms(tmp_path / "out", cases, seed, sites)
+        row = read_cases(tmp_path / "out")[-1][0]
+        return row["patient"], row["site"]
+
+    assert last_patient(1, 0, 4) == ("patient-s0-0001", "site-1")
+    assert last_patient(2, 0, 4) == ("patient-s0-0002", "site-2")
+    assert last_patient(2, 1, 4) == ("patient-s1-0002", "site-2")
+    assert last_patient(2, 1, 1) == ("patient-s1-0002", "site-1")
+    (tmp_path / "out" / "mark").touch()
+    last_patient(2, 1, 1)
+    assert (tmp_path / "out" / "mark").exists()
