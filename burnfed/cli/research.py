@@ -52,6 +52,15 @@ def simulate(
 
 
 @app.command()
-def evaluate(model: options.ModelFolder, data: options.Data, out: options.Out) -> None:
+def evaluate(
+    model: options.ModelFolder,
+    data: options.Data,
+    out: options.Out,
+    subgroup: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Score by this column, not the study's. It may be repeated."),
+    ] = None,
+    skip_bad: options.SkipBad = False,
+) -> None:
     """Score a model on labelled photos, and write a report."""
-    print_scores(burnfed.evaluate(model, data, out=out), out)
+    print_scores(burnfed.evaluate(model, data, out=out, subgroups=subgroup, skip_bad=skip_bad), out)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from burnfed.server.evaluation import Standing, evaluate_samples
 from burnfed.server.results import Results, write_results
 from burnfed.shared.bundle.model import Model, load_model
-from burnfed.shared.data.folder import read_dataset
+from burnfed.shared.data.folder import scan_dataset
 from burnfed.shared.data.groups import id_key
 from burnfed.shared.data.problems import Problems
 from burnfed.shared.data.sample import Sample
@@ -38,6 +38,7 @@ def evaluate(
     *,
     out: Folder,
     subgroups: Sequence[str] | None = None,
+    skip_bad: bool = False,
 ) -> dict[str, Any]:
     """Write metrics.json and report.html into the new folder `out`, and return the metrics.
 
@@ -47,7 +48,8 @@ def evaluate(
     model = model if isinstance(model, Model) else load_model(model)
     if subgroups is None and (study := _beside(model, "study.toml")):
         subgroups = validate(_Declared, read_study_table(study), study).subgroups
-    offered = read_dataset(data)
+    scan = scan_dataset(data, skip_bad)
+    offered = scan.samples
     if not _can_score(model, offered):
         folders = ", ".join(sorted({str(sample.folder) for sample in offered}))
         raise InputError(
@@ -63,7 +65,8 @@ def evaluate(
         columns = [subgroups] if isinstance(subgroups, str) else subgroups or ()
         evaluation = evaluate_samples(model, scored, Cache(), seed, columns)
         evaluation = replace(evaluation, standing=standing, left_out=len(labelled) - len(scored))
-        return write_results(draft, Results(model.bundle, evaluation))
+        skipped = [(str(entry.file), entry.cause) for entry in scan.skipped]
+        return write_results(draft, Results(model.bundle, evaluation, skipped_files=skipped))
 
 
 def _beside(model: Model, name: str) -> Path | None:
@@ -87,10 +90,14 @@ def _to_score(model: Model, offered: list[Sample]) -> tuple[list[Sample], Standi
     split = _beside(model, "split.csv")
     if split is None:
         return offered, "unchecked"
-    contents, groups = _seen(split)
-    # A renamed photo is known by its content, and takes its patient's other photos with it.
-    groups |= {id_key(sample.group) for sample in offered if sample.content in contents}
-    unseen = [sample for sample in offered if id_key(sample.group) not in groups]
+    contents, ids = _seen(split)
+    # A photo is known by its content or by either id, and takes the rest of its group with it.
+    known = {
+        sample.group
+        for sample in offered
+        if sample.content in contents or ids & {id_key(sample.group), id_key(sample.patient or "")}
+    }
+    unseen = [sample for sample in offered if sample.group not in known]
     return (unseen, "test") if _can_score(model, unseen) else (offered, "training")
 
 
@@ -102,4 +109,6 @@ def _seen(split: Path) -> tuple[set[str], set[str]]:
     if not rows or not {"sha256", "group", "part"} <= rows[0].keys():
         raise InputError(f"{split} lacks its rows, or its column sha256, group or part. Copy the run again.")
     seen = [row for row in rows if row["part"] != "test"]
-    return {row["sha256"] for row in seen}, {id_key(row["group"]) for row in seen}
+    # A group that links several patients is named after only one of them.
+    ids = {id_key(row.get(column, "")) for row in seen for column in ("group", "patient")}
+    return {row["sha256"] for row in seen}, ids - {""}

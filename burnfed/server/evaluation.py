@@ -1,17 +1,17 @@
 """Central evaluation, on photos that the evaluator holds."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.data.groups import id_key
+from burnfed.shared.data.ordering import numbers_in_order
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.data.table import column_name
 from burnfed.shared.features.cache import Cache
-from burnfed.shared.scoring.cases import Case, cases_of
+from burnfed.shared.scoring.cases import Case, cases_by_both_rules
 from burnfed.shared.scoring.counts import Counts, count
 from burnfed.shared.scoring.intervals import intervals_of
 from burnfed.shared.scoring.outcomes import Outcome, outcomes_of
@@ -26,8 +26,7 @@ class Evaluation:
     counts: Counts
     outcomes: list[Outcome]
     cases: list[Case]
-    """By the rule of hand."""
-    palm_cases: list[Case] = field(default_factory=list)
+    """By both rules."""
     seed: int = 0
     subgroups: tuple[str, ...] = ()
     cache: Cache | None = None
@@ -42,15 +41,14 @@ def evaluate_samples(
     model: Model, samples: Sequence[Sample], cache: Cache, seed: int = 0, subgroups: Sequence[str] = ()
 ) -> Evaluation:
     outcomes = outcomes_of(model, samples, cache)
-    by_hand, by_palm = cases_of(outcomes, seed, "hand"), cases_of(outcomes, seed, "palm")
-    counts = count(outcomes, [*by_hand, *by_palm], len(model.class_names))
+    cases = cases_by_both_rules(outcomes, seed)
+    counts = count(outcomes, cases, len(model.class_names))
     drafts = len(samples) - len(outcomes)
-    return Evaluation(counts, outcomes, by_hand, by_palm, seed, tuple(subgroups), cache, model_made=drafts)
+    return Evaluation(counts, outcomes, cases, seed, tuple(subgroups), cache, model_made=drafts)
 
 
 def scores_with_intervals(evaluation: Evaluation, class_names: Sequence[str]) -> Scores:
-    cases = [*evaluation.cases, *evaluation.palm_cases]
-    return _scored(evaluation.outcomes, cases, class_names, evaluation.seed)
+    return _scored(evaluation.outcomes, evaluation.cases, class_names, evaluation.seed)
 
 
 def subgroup_scores(evaluation: Evaluation, column: str, class_names: Sequence[str]) -> dict[str, Scores]:
@@ -64,7 +62,7 @@ def subgroup_scores(evaluation: Evaluation, column: str, class_names: Sequence[s
     for photo in evaluation.outcomes:
         if key := id_key(cell(photo)):
             photos[key].append(photo)
-    for case in (*evaluation.cases, *evaluation.palm_cases):
+    for case in evaluation.cases:
         # A case goes by its burn photos, or else by the patient's hand. If they disagree, it is in none.
         keys = {id_key(cell(photo)) for photo in case.burns} - {""}
         if not keys and not case.constructed:
@@ -73,7 +71,7 @@ def subgroup_scores(evaluation: Evaluation, column: str, class_names: Sequence[s
             cases[keys.pop()].append(case)
     return {
         min(map(cell, photos[key])): _scored(photos[key], cases[key], class_names, evaluation.seed)
-        for key in sorted(photos, key=_numbers_in_order)
+        for key in sorted(photos, key=numbers_in_order)
     }
 
 
@@ -85,7 +83,3 @@ def _scored(outcomes: Sequence[Outcome], cases: Sequence[Case], classes: Sequenc
         **scores_of(count(scored, cases, len(classes)), classes),
         "intervals": intervals_of(scored, cases, classes, seed),
     }
-
-
-def _numbers_in_order(text: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)

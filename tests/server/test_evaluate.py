@@ -3,8 +3,10 @@ import json
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
 import burnfed
+from burnfed.cli.main import app
 from burnfed.shared.data.table import format_table
 from burnfed.shared.errors import InputError
 from tests.shared.data.drawing import make_folder
@@ -86,3 +88,26 @@ def test_an_earlier_result_is_never_overwritten(finished_run, phantoms, tmp_path
     with pytest.raises(InputError, match="already exists"):
         burnfed.evaluate(finished_run, phantoms, out=tmp_path)
     assert (tmp_path / "metrics.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("linked_in", ["the run", "the new data"])
+def test_a_training_patient_is_known_in_a_group_that_bears_anothers_name(finished_run, tmp_path, linked_in):
+    shutil.copytree(finished_run / "model", tmp_path / "run" / "model")
+    group, case = ("p3", "") if linked_in == "the run" else ("p7", "c1")
+    (tmp_path / "run" / "split.csv").write_text(
+        f"image,group,patient,part,sha256\nx.png,{group},P7,train,0\n"
+    )
+    table = f"image,depth,patient,case\na,first,p7,{case}\nb,first,p1,{case}\nc,first,p9,\n"
+    metrics = burnfed.evaluate(
+        tmp_path / "run", make_folder(tmp_path / "data", "abc", table), out=tmp_path / "out"
+    )
+    assert metrics["left_out_photos"] == (2 if case else 1)
+
+
+def test_the_command_skips_bad_files_and_scores_subgroups_when_asked(finished_run, tmp_path):
+    data = make_folder(tmp_path / "data", "abc", "image,depth,sex\na,first,f\nb,first,m\nc,first,m\n")
+    next(data.rglob("c.*")).write_bytes(b"damaged")
+    words = [finished_run, data, "--out", tmp_path / "out", "--skip-bad", "--subgroup", "Sex"]
+    assert "Skipped 1 file" in CliRunner().invoke(app, ["evaluate", *map(str, words)]).stdout
+    metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+    assert {value: own["photos"] for value, own in metrics["subgroups"]["Sex"].items()} == {"f": 1, "m": 1}

@@ -11,7 +11,7 @@ from burnfed.server.report.basis import Basis
 from burnfed.server.report.drawing import COLOURS, GREY, legend_above
 from burnfed.server.report.page import Figure, Section, Table
 from burnfed.server.report.wording import SUBJECTS, counted, number
-from burnfed.shared.clinical.tbsa import HAND_PERCENT, PALM_PERCENT
+from burnfed.shared.clinical.tbsa import RULES
 from burnfed.shared.scoring.cases import Case
 from burnfed.shared.scoring.counts import TBSA_KEYS
 
@@ -39,8 +39,7 @@ def tbsa_section(basis: Basis) -> Section:
                 f"out: no {rule} was found, or the photos' scales could not be related."
             )
         if basis.evaluation and scores["cases"]:
-            cases = basis.evaluation.cases if rule == "hand" else basis.evaluation.palm_cases
-            measured = [case for case in cases if case.predicted is not None]
+            measured = [c for c in basis.evaluation.cases if c.rule == rule and c.predicted is not None]
             figures.append((_relative_errors if scores["constructed"] else _bland_altman)(basis, measured))
     return Section(basis.titled("%TBSA"), text, tables, figures)
 
@@ -81,7 +80,7 @@ def _bland_altman(basis: Basis, cases: Sequence[Case]) -> Figure:
 def _relative_errors(basis: Basis, cases: Sequence[Case]) -> Figure:
     rule = cases[0].rule
     true, predicted = np.array([(case.true, case.predicted) for case in cases]).T
-    percent = HAND_PERCENT if rule == "hand" else PALM_PERCENT
+    percent = RULES[rule]
     means = (true + predicted) / 2
     differences = (predicted - true) / means
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from burnfed.shared.clinical.tbsa import HAND_PERCENT, PALM_PERCENT, View, percent_tbsa
+from burnfed.shared.clinical.tbsa import RULES, View, percent_tbsa
+from burnfed.shared.data.groups import id_key
 from burnfed.shared.errors import InputError
 from burnfed.shared.scoring.outcomes import Outcome
 from burnfed.shared.seeds import derive_seed
+from burnfed.shared.tasks import OutlineTask
 
 Rule = Literal["hand", "palm"]
 
@@ -34,7 +36,7 @@ def cases_of(outcomes: Sequence[Outcome], seed: int, rule: Rule = "hand") -> lis
     members = defaultdict(list)
     for outcome in sorted(outcomes, key=lambda outcome: outcome.sample.content):
         if outcome.sample.case:
-            members[outcome.sample.case.casefold()].append(outcome)
+            members[id_key(outcome.sample.case)].append(outcome)
     stated = [_stated(photos, rule) for case in members.values() for photos in _apart(case)]
     return [case for case in stated if case] or _constructed(outcomes, seed, rule)
 
@@ -85,12 +87,11 @@ def _measure(burns: Sequence[Outcome], reference: Outcome, rule: Rule, pixels: s
 
 
 def _constructed(outcomes: Sequence[Outcome], seed: int, rule: Rule) -> list[Case]:
-    def outlined(task: Literal["burn", "hand", "palm"]) -> list[Outcome]:
+    def outlined(task: OutlineTask) -> list[Outcome]:
         photos = [photo for photo in outcomes if task in photo.outlines and photo.outlines[task].true]
         return sorted(photos, key=lambda photo: derive_seed("constructed case", seed, photo.sample.content))
 
-    hands, cases = outlined(rule), []
-    percent = HAND_PERCENT if rule == "hand" else PALM_PERCENT
+    hands, percent, cases = outlined(rule), RULES[rule], []
     for index, photo in enumerate(outlined("burn") if hands else []):
         reference = hands[index % len(hands)]
         burn, hand = photo.outlines["burn"], reference.outlines[rule]

@@ -7,6 +7,7 @@ import numpy as np
 
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.classes import class_index
+from burnfed.shared.data.groups import id_key
 from burnfed.shared.data.sample import Sample
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.hardware import on_every_core
@@ -43,8 +44,12 @@ class Outcome:
 def outcomes_of(model: Model, samples: Sequence[Sample], cache: Cache | None) -> list[Outcome]:
     """Photos whose labels a model drafted would flatter it, and are left out."""
     # Without one of its photos, a case no longer adds up to its stated %TBSA.
-    broken = {sample.case for sample in samples if sample.model_made and sample.case}
-    samples = [replace(s, case=None) if s.case in broken else s for s in samples if not s.model_made]
+    broken = {id_key(sample.case) for sample in samples if sample.model_made and sample.case}
+    samples = [
+        replace(sample, case=None) if id_key(sample.case or "") in broken else sample
+        for sample in samples
+        if not sample.model_made
+    ]
     outcomes = []
     with progress("Scoring photos", len(samples)) as advance:
         for outcome in on_every_core(lambda sample: _outcome(model, sample, cache), samples):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -43,3 +45,9 @@ def test_constructed_pairs_follow_the_seed_and_not_the_order():
         return {(own.burns[0].sample.name, own.reference.sample.name) for own in cases_of(outcomes, seed)}
 
     assert pairs(photos, 0) == pairs(photos[::-1], 0) != pairs(photos, 1)
+
+
+def test_a_cases_id_is_read_without_letter_case_or_spaces():
+    burn, hand = case("Case 1", 1250, 1500)
+    scores = scored([burn, replace(hand, sample=replace(hand.sample, case="case1"))])["tbsa"]
+    assert (scores["constructed"], scores["mae"]) == (False, pytest.approx(0.2, abs=1e-5))
