@@ -180,3 +180,11 @@ def test_users_text_stays_text(bundle, samples, quick_study, tmp_path):
     assert metrics["skipped_files"] == [{"file": MARKUP, "cause": "damaged"}]
     for name in ("sites", "burn-by-subgroup"):
         assert MARKUP[:-1] in "".join(figures[name].itertext())
+
+
+def test_a_long_table_scrolls_by_itself_with_its_sites_in_order(bundle, tmp_path):
+    absent = {f"site-{number}": "too slow" for number in range(40, 0, -1)}
+    _, words, _ = written(tmp_path, Results(bundle.only("burn"), history=history(left_out=absent)))
+    assert re.findall(r">site-(\d+)</th>", words) == [str(number) for number in range(1, 41)]
+    assert words.count('class="scroll long"') == 1
+    assert "all 40 rows" in words

@@ -2,10 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -76,14 +78,26 @@ def label_rows(axes: Axes, labels: Sequence[str]) -> None:
     axes.tick_params("y", length=0)
 
 
-def legend_above(axes: Axes, across: int = 4) -> None:
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=across, borderpad=0, columnspacing=1.2)
+def legend_above(axes: Axes, across: int = 4, named: Mapping[str, Artist] | None = None) -> None:
+    """`named` is for users' names, which matplotlib would drop as labels if they start with "_"."""
+    entries = (named.values(), map(shortened, named)) if named else axes.get_legend_handles_labels()
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderpad": 0}
+    axes.legend(*map(list, entries), ncols=across, columnspacing=1.2, **place)
 
 
 def round_ticks(axes: Axes, most: int = 5, whole: bool = False) -> None:
     axes.xaxis.set_major_locator(
         MaxNLocator(most, integer=whole, steps=[1, 2, 5, 10], min_n_ticks=2 + (not whole))
     )
+
+
+def label_measure(axes: Axes, measure: str) -> None:
+    """The x axis, in the unit that the tables give."""
+    name, form = MEASURES[measure]
+    round_ticks(axes)
+    axes.set_xlabel(name + (" (points of %TBSA)" if measure == "mae" else ""))
+    if form.endswith("%"):
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
 
 
 def shortened(text: str) -> str:
@@ -107,12 +121,8 @@ def draw_estimates(axes: Axes, rows: Sequence[tuple[str, Estimate | None]]) -> N
             axes.plot(
                 score.value, y, "o" if y else "D", color=colour, mfc=colour if score.interval else "white"
             )
-    round_ticks(axes)
     if (first := rows[0][1]) is not None:
-        name, form = MEASURES[first.measure]
-        axes.set_xlabel(name + (" (points of %TBSA)" if first.measure == "mae" else ""))
-        if form.endswith("%"):
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+        label_measure(axes, first.measure)
         if first.value is not None:
             axes.axvline(first.value, color=GREY, linewidth=0.6, linestyle=":", zorder=0)
 

@@ -22,7 +22,7 @@ def subgroup_section(basis: Basis) -> Section:
     tables = [
         _table(
             basis.scores,
-            f"Scores by {column}, on n {basis.kind}photos or cases.{basis.interval_note}",
+            f"Scores by {column}. n: {basis.kind}photos or cases.{basis.interval_note}",
             column,
             groups,
         )

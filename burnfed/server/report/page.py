@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import jinja2
 
+_ROWS_IN_FULL = 30
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "templates"),
     autoescape=True,
@@ -36,6 +37,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     numbers: bool = True
+
+    @property
+    def long(self) -> bool:
+        """It scrolls by itself, under its header, so that it does not bury what follows."""
+        return len(self.rows) > _ROWS_IN_FULL
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from burnfed.server.report.drawing import COLOURS, DASHES, GREY, legend_above, plot, round_ticks
 from burnfed.server.report.page import Figure, Section, Table
 from burnfed.server.report.wording import SUBJECTS, Scores, counted, measure_name, number
+from burnfed.shared.data.ordering import numbers_in_order
 
 
 def training_section(metrics: Scores) -> Section:
@@ -59,9 +60,8 @@ def _left_out(metrics: Scores) -> list[list[str]]:
         for entry in entries:
             for site, reason in entry["left_out"].items():
                 rounds[site, task, reason].append(entry["round"])
-    return [
-        [site, task, _ranges(numbers), reason] for (site, task, reason), numbers in sorted(rounds.items())
-    ]
+    rows = [[site, task, _ranges(numbers), reason] for (site, task, reason), numbers in rounds.items()]
+    return sorted(rows, key=lambda row: numbers_in_order(row[0]))
 
 
 def _ranges(numbers: list[int]) -> str:

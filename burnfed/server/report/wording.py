@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 NOT_AVAILABLE = "not available"
+PHANTOM_CAVEAT = "Figures are from phantoms (rendered cases), and say nothing about real patients."
 MEASURES = {
     "dice": ("Dice", ".3f"),
     "dice_mean": ("Mean Dice per photo", ".3f"),
@@ -124,7 +125,7 @@ def caveats(scores: Scores) -> list[str]:
         for (epsilon, delta), tasks in budgets.items()
     ]
     if scores["phantoms"]:
-        said.append("Figures are from phantoms (rendered cases), and say nothing about real patients.")
+        said.append(PHANTOM_CAVEAT)
     said += [
         f"No scored photo has a value in the subgroup column '{column}'."
         for column in scores.get("missing_subgroups", ())
