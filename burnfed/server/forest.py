@@ -43,6 +43,18 @@ def select_and_grow(ask: Ask, settings: ForestSettings, features: int, classes: 
     return Forest(trees=trees, votes=votes, selected=selected, importance=importance)
 
 
+def too_few_photos(photos: int, settings: ForestSettings) -> str | None:
+    """Why so many photos, over all sites, cannot grow a forest. None if they can."""
+    needed = math.ceil(_smallest_split(settings) / IN_BAG_SHARE)
+    if photos >= needed:
+        return None
+    return (
+        f"A forest needs at least {needed} training photos with a depth, and the sites have {photos}: "
+        f"each tree draws {IN_BAG_SHARE:.0%} of them, and splits only nodes of "
+        f"{_smallest_split(settings)} or more. Add photos or sites."
+    )
+
+
 @dataclass(frozen=True)
 class _Pool:
     """The pooled photos: how many, by class, and by bin of each feature."""
@@ -59,13 +71,8 @@ class _Pool:
 
 def _survey(ask: Ask, settings: ForestSettings, features: int, classes: int) -> _Pool:
     photos = int(ask(PhotoCount())["photos"])
-    needed = math.ceil(_smallest_split(settings) / IN_BAG_SHARE)
-    if photos < needed:
-        raise TooFewPhotos(
-            f"A forest needs at least {needed} training photos with a depth, and the sites have {photos}: "
-            f"each tree draws {IN_BAG_SHARE:.0%} of them, and splits only nodes of "
-            f"{_smallest_split(settings)} or more. Add photos or sites."
-        )
+    if why := too_few_photos(photos, settings):
+        raise TooFewPhotos(why)
     moments = ask(FeatureMoments(features=features, classes=classes))
     mean, sd = mean_and_sd(moments)
     quantiles = [NormalDist().inv_cdf(index / settings.bins) for index in range(1, settings.bins)]

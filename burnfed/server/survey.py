@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from burnfed.server.federation import Federation
+from burnfed.server.forest import too_few_photos
 from burnfed.shared.accounting import survey_release
 from burnfed.shared.bundle.contents import Origin
 from burnfed.shared.classes import class_names
@@ -100,4 +101,7 @@ def _why_not(task: Task, counts: Sum, study: Study) -> str | None:
         return "too few patients have this label to stand out from the noise" if lost else None
     if task in OUTLINE_TASKS:
         return None if counts["sites_with_outlines"][index] else "every training mask is empty"
+    # Validation patients grow the forest too.
+    if task == "forest" and (why := too_few_photos(int(counts["photos"][index, :2].sum()), study.forest)):
+        return why
     return "all training photos have the same depth" if (counts["photos_by_class"][0] > 0).sum() < 2 else None

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from burnfed.shared.records import Record
 
 MAX_TREES = 2000
 MAX_DEPTH = 12
@@ -13,9 +15,7 @@ MAX_FEATURES = 16_384
 Block = Literal["colour", "gabor", "lbp", "encoder", "network"]
 
 
-class ForestSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ForestSettings(Record):
     features: tuple[Block, ...] = Field(default=("colour", "gabor", "encoder"), min_length=1, max_length=5)
     ranking_trees: int = Field(default=600, ge=1, le=MAX_TREES)
     trees: int = Field(default=300, ge=1, le=MAX_TREES)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from burnfed.shared.errors import InputError
 from burnfed.shared.forest.arrays import FloatMatrix, FloatVector, IntVector, require, within
 from burnfed.shared.forest.settings import MAX_CLASSES, MAX_DEPTH, MAX_FEATURES, MAX_TREES
+from burnfed.shared.records import Record
 
 LEAF = -1
 
@@ -16,13 +17,11 @@ _BLOCK_PAIRS = 16_384
 _ARRAYS = {"trees", "feature", "threshold", "votes", "selected", "importance"}
 
 
-class Trees(BaseModel):
+class Trees(Record):
     """All nodes, level by level: `count` roots, then the two children of each split node in turn.
 
     A photo goes to the second child if its `feature` is above `threshold`. A leaf's feature is `LEAF`.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     count: int = Field(ge=1, le=MAX_TREES)
     feature: IntVector
@@ -83,10 +82,8 @@ def tree_photo_pairs(trees: np.ndarray, photos: int) -> Iterator[tuple[np.ndarra
         yield trees[tree], photo
 
 
-class Forest(BaseModel):
+class Forest(Record):
     """`votes` is nodes × classes. `selected` lists features, best first; `importance` covers all of them."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     trees: Trees
     votes: FloatMatrix
