@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from burnfed.cli import options
+from burnfed.server.report.wording import PHANTOM_CAVEAT
 
 app = typer.Typer()
 
@@ -70,6 +71,8 @@ def experiment(
         seed=seed,
     )
     _print_means([row for row in metrics["summary"] if row["measure"] in _MAIN_MEASURES])
+    if metrics["phantoms"]:
+        print(PHANTOM_CAVEAT)
     print(f"Report: {out / 'report.html'}")
 
 
@@ -79,5 +82,6 @@ def _print_means(rows: list[dict[str, Any]]) -> None:
         *levels, scored_on, task, measure, mean, sd, _ = row.values()
         spread = "" if sd is None else f" +- {sd:.3f}"
         lines.append((", ".join([*levels, scored_on]), f"{task} {measure} {mean:.3f}{spread}"))
+    width = max((len(label) for label, _ in lines), default=0)
     for label, score in lines:
-        print(f"{label:<{max(len(label) for label, _ in lines)}}  {score}")
+        print(f"{label:<{width}}  {score}")

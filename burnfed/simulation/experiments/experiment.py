@@ -7,14 +7,14 @@ from typing import Any
 
 import tomli_w
 
-from burnfed.server.run import FORMAT_VERSION, METRICS_FILE, REPORT_FILE, Run
+from burnfed.server.run import FORMAT_VERSION, METRICS_FILE, REPORT_FILE, TRIALS_FOLDER, Run, open_run
 from burnfed.shared.data.table import format_table
 from burnfed.shared.errors import InputError
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.warming import warm_cache
 from burnfed.shared.files import write_atomically, write_json
 from burnfed.shared.progress import progress
-from burnfed.shared.study.files import load_study, vary
+from burnfed.shared.study.files import load_study, recipe_for, vary
 from burnfed.shared.study.labels import is_used
 from burnfed.simulation.cohort import Photos, deal, digest_of, read_photos, render_photos
 from burnfed.simulation.experiments.board import write_curves
@@ -25,7 +25,6 @@ from burnfed.simulation.experiments.report import render_report
 from burnfed.simulation.experiments.training import Trainer
 from burnfed.simulation.experiments.trials import Repeat
 from burnfed.simulation.experiments.variations import Variation, at_levels, combinations
-from burnfed.simulation.refusals import TRIALS_FOLDER, open_tidy_run
 from burnfed.simulation.setup import Folder, Folders, change_setup, load_setup, stated
 from burnfed.simulation.virtual_sites import open_engine
 
@@ -63,9 +62,8 @@ def run_experiment(
     setup = change_setup(setup, stated(given))
     if setup.test and design.folds != 1:
         raise InputError("Folds choose the test patients, and so does --test. Leave out one of them.")
-    changes = dict(design.study)
-    own_recipe = changes.pop("recipe", None)
-    settings = load_study(recipe or (None if study_file else own_recipe), study_file)
+    changes = {key: value for key, value in design.study.items() if key != "recipe"}
+    settings = load_study(recipe or (None if study_file else recipe_for(design.study)), study_file)
     try:
         settings = vary(settings, changes)
     except InputError as error:
@@ -89,7 +87,7 @@ def _run(design: Design, base: Variation, out: Path) -> dict[str, Any]:
     footing = setup.model_dump(exclude={"data", "test", "engine", "ray"})
     digests = photos and (deal(photos, base.study, setup).digest(), digest_of(photos.set_aside))
     inputs = repr((design.model_dump(exclude={"study", "simulation"}), footing, digests))
-    with open_tidy_run(out, base.study, inputs, {"simulation": setup.table()}) as run:
+    with open_run(out, base.study, inputs, {"simulation": setup.table()}) as run:
         write_atomically(out / "experiment.toml", tomli_w.dumps(resolved))
         photos = photos or render_photos(setup, out / "phantoms", base.study.seed)
         return _write(out, _findings(run, design, base, variations, photos))
@@ -104,11 +102,9 @@ def _findings(
     tested = len(cohorts[0].test)
     if not tested:
         raise InputError("No patient fell in the test part. Add data, or give --folds or --test.")
-    everything = [*photos.to_deal, *photos.set_aside]
-    for size in {
-        v.study.encoder.size for v in variations if v.study.needs_encoder and v.setup.engine == "local"
-    }:
-        warm_cache(filter(is_used, everything), size, cache)
+    if base.setup.engine == "local":  # On Ray the sites do this, where the GPUs are.
+        for size in {one.study.encoder.size for one in variations if one.study.needs_encoder}:
+            warm_cache(filter(is_used, photos.everything), size, cache)
     trials, models = [], run.progress / "models"
     total = design.seeds * folds * (len(variations) + design.search)
     with open_engine(base.setup) as engine, progress("Running trials", total) as advance:
@@ -123,7 +119,7 @@ def _findings(
                     write_curves(run.folder / "tensorboard", trial)
                     advance()
                 shutil.rmtree(trainer.folder, ignore_errors=True)
-    return Findings(design, base, photos, trials, tested / (len(everything) - tested))
+    return Findings(design, base, variations, photos, trials, tested)
 
 
 def _write(out: Path, findings: Findings) -> dict[str, Any]:
@@ -136,6 +132,7 @@ def _write(out: Path, findings: Findings) -> dict[str, Any]:
     write_atomically(out / REPORT_FILE, page)
     metrics = {
         "format_version": FORMAT_VERSION,
+        "phantoms": findings.phantoms,
         "summary": tables.get("summary", []),
         "tests": tables.get("tests", []),
         "skipped_files": [{"file": file, "cause": cause} for file, cause in findings.photos.skipped],

@@ -2,26 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from burnfed.server.report.drawing import COLOURS, DASHES, label_rows, plot, rows_height_in, shortened
+from burnfed.server.report.drawing import (
+    COLOURS,
+    DASHES,
+    label_measure,
+    label_rows,
+    legend_above,
+    plot,
+    round_ticks,
+    rows_height_in,
+    shortened,
+)
 from burnfed.server.report.page import Figure
-from burnfed.server.report.wording import MEASURES, SUBJECTS
+from burnfed.server.report.wording import SUBJECTS
 from burnfed.simulation.experiments.statistics import Cell, Series, mean_and_spread
 from burnfed.simulation.experiments.trials import Trial
 
 _MAX_CURVE_FIGURES = 11
 _MARKERS = "osD"
-_LEGEND_ABOVE: dict[str, Any] = {
-    "loc": "lower right",
-    "bbox_to_anchor": (1, 1),
-    "borderaxespad": 0,
-    "columnspacing": 1,
-}
 
 
 def scores_figure(series: Mapping[Cell, Series], stamp: str) -> Figure:
@@ -49,10 +51,9 @@ def scores_figure(series: Mapping[Cell, Series], stamp: str) -> Figure:
             if sd is not None:
                 axes.plot([mean - sd, mean + sd], [y, y], color=COLOURS[kind], linewidth=1)
             (shown[cell.scored_on],) = axes.plot(mean, y, _MARKERS[kind], color=COLOURS[kind])
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.set_xlabel(MEASURES[first.measure][0])
+        label_measure(axes, first.measure)
         if len(shown) > 1:
-            axes.legend(shown.values(), shown.keys(), ncols=len(shown), handletextpad=0, **_LEGEND_ABOVE)
+            legend_above(axes, named=shown)
 
     caption = "The mean and one SD to each side. Each faint tick is one repeat."
     two_to_a_row = len(series) > len({cell.levels for cell in series})
@@ -78,22 +79,19 @@ def curve_figures(trials: Sequence[Trial], task: str, stamp: str) -> list[Figure
 
 def _curves(name: str, title: str, lines: Mapping[str, Mapping[int, list[float]]], stamp: str) -> Figure:
     def draw(axes: Axes) -> None:
-        drawn = []
-        for index, by_round in enumerate(lines.values()):
+        drawn = {}
+        for index, (level, by_round) in enumerate(lines.items()):
             # Past a repeat's early stop, a mean would be over other patients.
             rounds = [
                 number for number, losses in by_round.items() if len(losses) == len(by_round[min(by_round)])
             ]
             means = [np.mean(by_round[number]) for number in rounds]
             style = {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
-            drawn += axes.plot(rounds, means, **style)  # type: ignore[arg-type]
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            (drawn[level],) = axes.plot(rounds, means, **style)  # type: ignore[arg-type]
+        round_ticks(axes, 6, whole=True)
         axes.set(xlabel="Round", ylabel="Validation loss")
         if len(lines) > 1:
-            axes.legend(drawn, list(map(shortened, lines)), ncols=2, **_LEGEND_ABOVE)
+            legend_above(axes, 2, drawn)
 
-    caption = (
-        "Loss on the sites' own validation patients and labels, as a mean over the repeats. "
-        "Robust strategies leave out the sites of highest loss."
-    )
+    caption = "Loss on the sites' own validation patients and labels, as a mean over the repeats."
     return plot(name, shortened(title), caption, draw, stamp, 2.4 + 0.08 * len(lines))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from burnfed.shared.lazy import cached_property
+from burnfed.shared.study.labels import is_phantom
 from burnfed.simulation.cohort import Photos
 from burnfed.simulation.experiments.design import Design
 from burnfed.simulation.experiments.statistics import (
@@ -14,23 +15,38 @@ from burnfed.simulation.experiments.statistics import (
     paired_tests,
     series_of,
 )
-from burnfed.simulation.experiments.trials import Trial
+from burnfed.simulation.experiments.trials import Point, Trial
 from burnfed.simulation.experiments.variations import Variation
 
 Row = dict[str, object]
 
 _COLUMNS = {"seed", "fold", "scored_on", "task", "measure", "value", "training_passes", "kept", "mean", "sd"}
-_COLUMNS |= {"repeats", "factor", "against", "pairs", "difference", "t", "p", "p_corrected", "model", "round"}
+_COLUMNS |= {
+    "repeats",
+    "factor",
+    "against",
+    "pairs",
+    "difference",
+    "t",
+    "p",
+    "p_corrected",
+    *Point.model_fields,
+}
 
 
 @dataclass(frozen=True)
 class Findings:
     design: Design
     base: Variation
+    variations: Sequence[Variation]
     photos: Photos
     trials: Sequence[Trial]
-    test_ratio: float
-    """Test photos over the rest, in the first repeat."""
+    test_photos: int
+    """In the first repeat."""
+
+    @property
+    def phantoms(self) -> bool:
+        return any(map(is_phantom, self.photos.everything))
 
     @cached_property
     def series(self) -> dict[Cell, Series]:
@@ -38,7 +54,8 @@ class Findings:
 
     @cached_property
     def tests(self) -> list[PairedTest]:
-        return paired_tests(self.design, self.series, self.test_ratio)
+        others = len(self.photos.everything) - self.test_photos
+        return paired_tests(self.design, self.series, self.test_photos / others)
 
     @property
     def factors(self) -> list[str]:

@@ -1,65 +1,32 @@
-"""An experiment's one page: how it was run, and each task's table, tests and figures."""
+"""An experiment's one page, with each task's tables and figures."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from burnfed.server.report import wording
 from burnfed.server.report.page import Figure, Section, Table, render_page
-from burnfed.shared.study.labels import is_phantom
 from burnfed.simulation.experiments.figures import curve_figures, scores_figure
 from burnfed.simulation.experiments.findings import Findings
-from burnfed.simulation.experiments.statistics import Cell, mean_and_spread
+from burnfed.simulation.experiments.method import method_section
+from burnfed.simulation.experiments.statistics import Cell, Series, mean_and_spread
 from burnfed.simulation.experiments.trials import MEASURES
 
 _NO_VALUE = "–"
 
 
 def render_report(findings: Findings) -> tuple[str, list[Figure]]:
-    photos = [*findings.photos.to_deal, *findings.photos.set_aside]
-    phantoms = any(map(is_phantom, photos))
+    photos, phantoms = findings.photos.everything, findings.phantoms
     tasks = [task for task in MEASURES if any(cell.task == task for cell in findings.series)]
     sections = [_results(findings, task, "phantoms" if phantoms else "") for task in tasks]
-    notices = ["These figures come from rendered phantoms, and say nothing about real burns."] * phantoms
+    notices = [wording.PHANTOM_CAVEAT] * phantoms
     if skipped := findings.photos.skipped:
-        notices.append(f"{len(skipped)} files could not be read, and were left out. metrics.json lists them.")
-    subtitle = (
-        f"Study {findings.base.study.name}, on {len(photos):,} photos of "
-        f"{len({sample.group for sample in photos}):,} patients. {len(findings.trials):,} trials."
-    )
-    page = render_page(findings.design.title, subtitle, notices, [_method(findings), *sections])
+        notices.append(f"Skipped {wording.counted(len(skipped), 'file')} that metrics.json lists.")
+    data = f"{len(photos):,} photos of {len({sample.group for sample in photos}):,} patients"
+    subtitle = f"Study {findings.base.study.name}, on {data}. Trials: {len(findings.trials):,}."
+    page = render_page(findings.design.title, subtitle, notices, [method_section(findings), *sections])
     return page, [figure for section in sections for figure in section.figures]
-
-
-def _method(findings: Findings) -> Section:
-    design, setup, first = findings.design, findings.base.setup, findings.base.study.seed
-    seeds = f"Seeds {first} to {first + design.seeds - 1}" if design.seeds > 1 else f"Seed {first}"
-    if design.folds == "sites":
-        tested = "Each site in turn is left out, and all its photos test the others' model"
-    elif design.folds > 1:
-        tested = f"Each seed deals whole patients into {design.folds} folds, and each fold tests once"
-    elif setup.test:
-        tested = "Every seed tests on the same test data"
-    else:
-        tested = "Each seed draws its own test patients, unless the data names them"
-    text = [
-        design.question,
-        f"{seeds}. {tested}. A repeat is one fold of one seed: within it, every variation is tested on "
-        f"the same patients. Unless a level says otherwise, the split is {setup.how_split}"
-        + (f", over {setup.sites} sites." if setup.sites else "."),
-    ]
-    if design.at_home:
-        text.append(
-            "At home, each test photo is scored by the model of its own site. At the other sites, it is "
-            "scored by each of their models. A model that all sites share gives the same figure in both."
-        )
-    if design.search:
-        text.append(
-            "Each repeat searches by itself, on its validation patients: a stage tries the levels of one "
-            "factor, and the next starts from the best. Only the result is scored on the test patients. The "
-            "validation scores chose it, and so are optimistic."
-        )
-    return Section("Method", [paragraph for paragraph in text if paragraph])
 
 
 def _results(findings: Findings, task: str, stamp: str) -> Section:
@@ -75,7 +42,10 @@ def _results(findings: Findings, task: str, stamp: str) -> Section:
         )
     figures = [scores_figure(main, stamp)] if main else []
     figures += curve_figures(findings.trials, task, stamp)
-    return Section(wording.SUBJECTS[task], text, [_means(findings, task), *_tests(findings, task)], figures)
+    tables = [_means(findings, task), *_tests(findings, task)]
+    if main and findings.design.folds == "sites":
+        tables.append(_by_site(main))
+    return Section(wording.SUBJECTS[task], text, tables, figures)
 
 
 def _means(findings: Findings, task: str) -> Table:
@@ -88,7 +58,7 @@ def _means(findings: Findings, task: str) -> Table:
         series = [findings.series.get(Cell(levels, scored_on, task, name), {}) for name in measures]
         passes = [t.passes.get(task, 0) for t in findings.trials if tuple(t.levels.values()) == levels]
         rows.append(
-            [", ".join(levels) or "The study", scored_on]
+            [_name(levels), scored_on]
             + [
                 _mean_text(name, *mean_and_spread(s)) if s else _NO_VALUE
                 for name, s in zip(measures, series, strict=True)
@@ -97,10 +67,26 @@ def _means(findings: Findings, task: str) -> Table:
             + [f"{np.mean(passes):,.0f}"] * budgeted
             + [kept[levels] if scored_on == "validation" else _NO_VALUE] * findings.design.search
         )
-    header = [_heading(findings), "Scored on", *(wording.MEASURES[name][0] for name in measures), "Repeats"]
+    header = [_heading(findings), "Scored on", *(wording.measure_name(name) for name in measures), "Repeats"]
     header += ["Passes"] * budgeted + ["Times kept"] * findings.design.search
     budget = " Passes are the training budget: photos put through the network, at all sites."
     return Table("Mean ± SD over the repeats." + budget * budgeted, header, rows)
+
+
+def _by_site(series: Mapping[Cell, Series]) -> Table:
+    """Fold n leaves out site-n."""
+    measure = next(iter(series)).measure
+
+    def mean_at(site: int, scores: Series) -> str:
+        own = [value for (_, fold), value in scores.items() if fold == site]
+        return wording.number(float(np.mean(own)), measure) if own else _NO_VALUE
+
+    sites = sorted({fold for scores in series.values() for _, fold in scores})
+    rows = [[f"site-{site}", *(mean_at(site, scores) for scores in series.values())] for site in sites]
+    header = ["Left out", *(f"{_name(cell.levels)}\n{cell.scored_on}" for cell in series)]
+    return Table(
+        f"{wording.measure_name(measure)} by the site left out, as a mean over the seeds.", header, rows
+    )
 
 
 def _tests(findings: Findings, task: str) -> list[Table]:
@@ -108,7 +94,7 @@ def _tests(findings: Findings, task: str) -> list[Table]:
     name, form = wording.MEASURES[MEASURES[task][0]]
     rows = [
         [
-            ", ".join(test.cell.levels),
+            _name(test.cell.levels),
             test.reference,
             test.cell.scored_on,
             format(test.difference, "+z" + form),
@@ -125,6 +111,10 @@ def _tests(findings: Findings, task: str) -> list[Table]:
     )
     header = [_heading(findings), "Against", "Scored on", "Difference", "Pairs", "t", "p", "Corrected p"]
     return [Table(caption, header, rows)] if rows else []
+
+
+def _name(levels: Sequence[str]) -> str:
+    return ", ".join(levels) or "The study"
 
 
 def _heading(findings: Findings) -> str:

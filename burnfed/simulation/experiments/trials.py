@@ -83,7 +83,6 @@ class Repeat:
         yield self._trial(CHOSEN, chosen, tested_on)
 
     def _trial(self, label: Levels, levels: Levels, on: tuple[str, ...]) -> Trial:
-        # `open_run` takes a file of this name as work that other settings must not replace.
         file = self.folder / f"{derive_seed(self.base.study.seed, self.fold, levels, on):x}" / "position"
         if not file.exists():
             write_atomically(file, self._run(label, levels, on).model_dump_json())
@@ -99,6 +98,11 @@ class Repeat:
         skipped = {task: reason for one in trained.values() for task, reason in one.skipped.items()}
         if variation.method.training != "alone" and not any(one.model for one in trained.values()):
             raise NothingToTrain(skipped)
+        # The other tasks may train well, and all of the trials would then end in empty tables.
+        is_first, asked = not self.folder.exists(), set(self.design.scored)
+        if is_first and variation.method.training != "alone" and asked and asked <= skipped.keys():
+            task = self.design.scored[-1]
+            raise InputError(f"The experiment scores '{task}', which the data cannot train. {skipped[task]}")
         reported = self.design.scored or MEASURES
         scores = {
             population: {

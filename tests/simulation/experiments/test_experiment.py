@@ -1,11 +1,15 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from scipy import stats
+from typer.testing import CliRunner
 
 import burnfed
+from burnfed.cli.main import app
+from burnfed.shared.study.files import load_study
 from burnfed.shared.study.labels import part_in
 from burnfed.simulation.experiments import scoring, training
 from tests.simulation.runs import burn_rows, data_folder, read_rows, study_file
@@ -182,5 +186,34 @@ def test_a_search_keeps_what_validates_best_and_tests_only_that(
     first_stage = values(tmp_path / "out", stage="a")
     (kept,) = [row for row in first_stage if row["kept"] == "True"]
     assert float(kept["value"]) == max(float(row["value"]) for row in first_stage)
+    assert f"Kept most often: a = {kept['level']}; b = 1." in (tmp_path / "out" / "report.html").read_text()
     winner = trainings[first_stage.index(kept)][1]
     assert (last.depth.learning_rate, last.forest.trees) == (winner.depth.learning_rate, winner.forest.trees)
+
+
+def test_leaving_sites_out_gives_each_sites_score_and_names_phantoms(phantoms, depth_study, tmp_path):
+    (tmp_path / "own.toml").write_text("folds = 'sites'\nseeds = 1\nrounds = 1")
+    words = [tmp_path / "own.toml", phantoms, "--study", depth_study, "--sites", 2, "--out", tmp_path / "out"]
+    assert "from phantoms" in CliRunner().invoke(app, ["experiment", *map(str, words)]).stdout
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert re.findall(r">site-(\d)</th><td>(.*?)<", page) == [
+        (fold, f"{float(values(tmp_path / 'out', fold=fold)[0]['value']):.3f}") for fold in "12"
+    ]
+    assert "do not differ as hospitals do" in page
+
+
+def test_too_few_photos_for_the_scored_task_stop_the_first_trial(burns, quick_study, tmp_path, trainings):
+    study = study_file(tmp_path, quick_study, forest={"min_split_photos": 100})
+    with pytest.raises(burnfed.InputError, match=r"scores 'forest', .* needs at least 159"):
+        burnfed.run_experiment("classifiers", burns, study=study, sites=1, out=tmp_path / "out")
+    assert len(trainings) == 2
+
+
+def test_a_private_experiment_trains_the_heads_of_a_private_study_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "burnfed.simulation.experiments.experiment._run", lambda design, base, out: base.study
+    )
+    (tmp_path / "own.toml").write_text("study.privacy.epsilon = 3")
+    (tmp_path / "study.toml").write_text("privacy.epsilon = 3")
+    study = burnfed.run_experiment(tmp_path / "own.toml", out=tmp_path / "out")
+    assert study == load_study(file=tmp_path / "study.toml")
