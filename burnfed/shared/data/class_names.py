@@ -6,7 +6,9 @@ from pathlib import Path
 import yaml
 
 from burnfed.shared.data.problems import Problems
+from burnfed.shared.data.table import SEPARATORS
 from burnfed.shared.data.text import name_key, read_text
+from burnfed.shared.data.vocabulary import BACKGROUND
 from burnfed.shared.errors import InputError
 
 
@@ -30,12 +32,20 @@ class ClassNames:
 
 def _read(file: Path) -> dict[int, str]:
     text, suffix = read_text(file), name_key(file.suffix)
-    if suffix == ".csv":  # Roboflow's, of pixel values
-        rows = [row for row in csv.reader(text.splitlines()) if len(row) == 2]
-        return {int(value): name.strip() for value, name in rows if value.strip().isdecimal()}
+    if suffix == ".csv":
+        return _read_pixel_values(text, file)
     if suffix in (".yaml", ".yml"):
         return _read_yaml(text, file)
     return dict(enumerate(line.strip() for line in text.splitlines() if line.strip()))
+
+
+def _read_pixel_values(text: str, file: Path) -> dict[int, str]:
+    """Roboflow's list. Passing over it would turn every class of its masks into a burn."""
+    for separator in SEPARATORS:
+        rows = [row for row in csv.reader(text.splitlines(), delimiter=separator) if len(row) > 1]
+        if names := {int(row[0]): row[1].strip() for row in rows if row[0].strip().isdecimal()}:
+            return names | {0: BACKGROUND}
+    raise InputError(f"{file} names no pixel values. Write it in lines such as: 1, burn")
 
 
 def _read_yaml(text: str, file: Path) -> dict[int, str]:

@@ -70,8 +70,9 @@ def _overlay(sample: Sample) -> Image.Image:
 def _draw_edge(photo: Image.Image, mask: np.ndarray, colour: str) -> None:
     small = Image.fromarray(shrunk(mask, photo.size)).convert("L")
     grown, worn = small.filter(ImageFilter.MaxFilter(3)), small.filter(ImageFilter.MinFilter(3))
+    # The inside is lightened, since a green tint would cancel a burn's redness.
+    photo.paste("white", mask=small.point(lambda v: v // 10))
     photo.paste(colour, mask=ImageChops.subtract(grown, worn))
-    photo.paste(colour, mask=small.point(lambda v: v // 8))
 
 
 def _caption(sample: Sample) -> str:

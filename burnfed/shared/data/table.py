@@ -13,7 +13,7 @@ from burnfed.shared.data.text import name_key, read_text, tidied
 from burnfed.shared.data.workbook import read_sheets
 from burnfed.shared.errors import InputError
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 # Headings, less their spaces and punctuation. Where a table has several of one entry, the first wins.
 _HEADINGS = {
@@ -114,7 +114,7 @@ def column_name(heading: str) -> str:
 def _find_header(text: str) -> tuple[str, int] | None:
     """The separator and row that give the most known headings, one of them the image's."""
     best, most = None, 0
-    for separator in _SEPARATORS:
+    for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         try:
             for index, cells in enumerate(islice(reader, _HEADER_WITHIN_ROWS)):
