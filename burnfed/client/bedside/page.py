@@ -139,7 +139,7 @@ class Page:
                     picture.undo()
                 else:
                     picture.brush(Stroke.model_validate(event.stroke))
-            return self._redraw(values, [upload])
+            return self._redraw(values, [upload] if upload else [])
 
         return brush
 

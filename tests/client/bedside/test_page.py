@@ -108,7 +108,7 @@ def confirm(page, tbsa, patient=PATIENT):
     typed = {
         "Patient id": patient,
         "Age (years)": 40,
-        "Weight (kg)": 70,
+        "Weight (kg)": "70,0",
         "Hours since injury": 2,
         "%TBSA for fluids": tbsa,
     }
@@ -151,6 +151,7 @@ def test_from_upload_through_correction_to_the_printed_summary(site, tmp_path):
         confirm(page, 30)
         for phrase in (
             PATIENT,
+            "70.0 kg",
             "4,200 mL",
             "8,400 mL",
             "2,950 kcal",
