@@ -9,18 +9,17 @@ from burnfed.server.results import Results, write_results
 from burnfed.server.run import Run, open_run
 from burnfed.shared.bundle.contents import Bundle
 from burnfed.shared.bundle.model import Model
-from burnfed.shared.data.table import format_table
 from burnfed.shared.features.cache import Cache
 from burnfed.shared.features.warming import warm_cache
-from burnfed.shared.files import write_atomically
 from burnfed.shared.progress import log
 from burnfed.shared.study.files import load_study, vary
-from burnfed.shared.study.labels import is_used, part_in
+from burnfed.shared.study.labels import is_used
 from burnfed.shared.study.settings import Study
 from burnfed.simulation.cohort import Cohort, Photos, deal, read_photos, render_photos
 from burnfed.simulation.comparison import compare_with_alone_and_pooled
 from burnfed.simulation.local_engine import Engine
 from burnfed.simulation.setup import Folder, Folders, Setup, load_setup
+from burnfed.simulation.split_file import named_as_in, write_split
 from burnfed.simulation.virtual_sites import open_engine, train_on
 
 _PHANTOM_SUBGROUPS = ["geometry", "skin_tone", "site"]
@@ -65,7 +64,7 @@ def run_simulation(study: Study, setup: Setup, out: Path, engine: Engine | None 
     study = _suited(study, setup)
     # Faults in the user's data are found before anything is written.
     photos = read_photos(setup) if setup.data else None
-    cohort = deal(photos, study, setup) if photos else None
+    cohort = named_as_in(out, deal(photos, study, setup)) if photos else None
     dealt = cohort.digest() if cohort else (setup.phantom_cases, setup.sites, setup.how_split)
     inputs = repr((dealt, setup.faults, setup.policy, setup.calibrate))
     with (
@@ -73,13 +72,14 @@ def run_simulation(study: Study, setup: Setup, out: Path, engine: Engine | None 
         nullcontext(engine) if engine else open_engine(setup) as chosen,
     ):
         photos = photos or render_photos(setup, run.folder / "phantoms", study.seed)
-        return _run(run, study, setup, photos, cohort or deal(photos, study, setup), chosen)
+        cohort = cohort or named_as_in(out, deal(photos, study, setup))
+        return _run(run, study, setup, photos, cohort, chosen)
 
 
 def _run(
     run: Run, study: Study, setup: Setup, photos: Photos, cohort: Cohort, engine: Engine
 ) -> dict[str, Any]:
-    _write_split(run, study, cohort)
+    write_split(run.folder, study, cohort)
     cache = Cache()
     # On Ray the sites do this, where the GPUs are.
     if study.needs_encoder and setup.engine == "local":
@@ -114,19 +114,3 @@ def _suited(study: Study, setup: Setup) -> Study:
     if not setup.data and not setup.test and not study.subgroups:
         study = vary(study, {"subgroups": _PHANTOM_SUBGROUPS})
     return study
-
-
-def _write_split(run: Run, study: Study, cohort: Cohort) -> None:
-    held = {sample.path: site for site, samples in cohort.sites.items() for sample in samples}
-    rows = [
-        {
-            "image": str(sample.path),
-            "group": sample.group,
-            "patient": sample.patient or "",
-            "site": held.get(sample.path, ""),
-            "part": part_in(study, sample) if sample.path in held else "test",
-            "sha256": sample.content,
-        }
-        for sample in [*cohort.held, *(sample for sample in cohort.test if sample.path not in held)]
-    ]
-    write_atomically(run.folder / "split.csv", format_table(list(rows[0]), rows))

@@ -187,3 +187,19 @@ def test_without_data_phantoms_are_rendered_into_the_run(quick_study, tmp_path):
     burnfed.simulate(study=study, out=tmp_path / "run")
     assert len(burn_rows(tmp_path / "run" / "phantoms")) == 10
     assert burnfed.load_model(tmp_path / "run").card.trained_on["depth"].phantoms
+
+
+def test_a_run_begun_when_sites_were_numbered_alphabetically_resumes_with_its_own_names(
+    phantoms, depth_study, tmp_path, monkeypatch
+):
+    rows = [{**row, "site": ("9", "10")[n % 2]} for n, row in enumerate(burn_rows(phantoms))]
+    data, out = data_folder(tmp_path / "data", phantoms, rows), tmp_path / "run"
+    with monkeypatch.context() as earlier, pytest.raises(ZeroDivisionError):
+        earlier.setattr("burnfed.simulation.splits.numbers_in_order", str)
+        earlier.setattr("burnfed.simulation.simulate.write_results", lambda *_: 1 / 0)
+        burnfed.simulate(data, study=depth_study, split="by:site", out=out)
+    begun = read_rows(out / "split.csv")
+    burnfed.simulate(data, study=depth_study, split="by:site", out=out)
+    assert read_rows(out / "split.csv") == begun
+    burnfed.simulate(data, study=depth_study, split="by:site", out=tmp_path / "afresh")
+    assert read_rows(tmp_path / "afresh" / "split.csv") != begun

@@ -15,6 +15,8 @@ from burnfed.server.federation import Federation, NoQuorum
 from burnfed.server.site_scores import score_at_sites
 from burnfed.shared.accounting import Release, epsilon
 from burnfed.shared.bundle.building import build_network
+from burnfed.shared.bundle.contents import Bundle, Card, Origin
+from burnfed.shared.models.weights import get_weights
 from burnfed.shared.protocol.forest import PhotoCount
 from burnfed.shared.protocol.stages import InputMoments, Score
 from tests.federations import STUDY_ID, hospitals, study_of, train
@@ -169,3 +171,26 @@ def test_a_simulation_with_noise_writes_a_model_that_says_what_it_spent(phantoms
     origin = burnfed.load_model(tmp_path / "run").card.trained_on["burn"]
     assert (origin.epsilon, origin.round) == (EPSILON, 4)
     assert metrics["burn"]["photos"] > 0
+
+
+@pytest.mark.parametrize(("earlier", "stated"), [(None, None), (2, 2 + EPSILON)])
+def test_a_model_states_the_epsilon_of_all_the_training_in_its_weights(
+    link, study, tmp_path, earlier, stated
+):
+    burns = study.model_copy(update={"tasks": ("burn",)})
+    origin = Origin(
+        study="earlier",
+        sites=3,
+        patients=30,
+        photos=30,
+        phantoms=True,
+        seed=0,
+        test_share=0.2,
+        epsilon=earlier,
+        delta=earlier and DELTA,
+    )
+    start = Bundle(card=Card(classes=study.classes, encoder=study.encoder, encoder_sha256=None)).with_network(
+        "burn", study.burn, get_weights(build_network(study.burn, study.classes)), origin
+    )
+    trained = train(link, burns, tmp_path / "run", start=start)[0].card.trained_on["burn"]
+    assert (trained.epsilon, trained.delta) == (stated, stated and 2 * DELTA)

@@ -27,6 +27,7 @@ def project(tmp_path, phantoms, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(registry, "_installed", dict)  # This process has not installed the example.
     return tmp_path
 
 
