@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Annotated
 
 import typer
+import typer.core
 
 from burnfed.cli import bedside, data, experiment, privacy, research, server, site
 from burnfed.shared.errors import BurnfedError, InputError
@@ -55,6 +56,7 @@ def _spare_the_collector() -> None:
 
 def main() -> None:
     _spare_the_collector()
+    typer.core.HAS_RICH = False  # Or plain help would show the backslashes that escape rich's markup.
     log = logging.getLogger("burnfed")
     log.addHandler(_StandardError())
     log.setLevel(logging.INFO)

@@ -69,7 +69,7 @@ class Photo:
     def _squash(self, height: int, width: int) -> np.ndarray:
         image = Image.fromarray(self.sample.reduced(max(height, width)))
         # Otherwise a photo replaced during a run would be cached under its forerunner's content.
-        if file_digest(self.sample.path) != self.sample.content:
+        if self.cache and file_digest(self.sample.path) != self.sample.content:
             raise InputError(f"{self.sample.path} has changed since the data was read. Start again.")
         return np.array(image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
 

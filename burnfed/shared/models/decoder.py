@@ -6,6 +6,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from burnfed.shared import hardware
 from burnfed.shared.features import encoder
 from burnfed.shared.features.photo import DETAIL_PX_PER_PATCH, Photo
 from burnfed.shared.models.network import Batch, Segmenter
@@ -61,8 +62,9 @@ class Decoder(Segmenter):
         top, left = np.clip(corner, 0, len(tokens) - side)
         window = np.s_[:, top * px : (top + side) * px, left * px : (left + side) * px]
         keep = 1 - self.options.channel_dropout
-        channels = torch.tensor((rng.random(tokens.shape[-1]) < keep) / keep, dtype=tokens.dtype)
-        tokens = tokens[top : top + side, left : left + side] * channels
+        channels = torch.tensor((rng.random(tokens.shape[-1]) < keep) / keep, dtype=torch.float32)
+        # Only casts to and from float32 are vectorised, and one example still fits the processor's cache.
+        tokens = tokens[top : top + side, left : left + side].float().mul_(channels).to(hardware.fast_dtype())
         gain, *tint = rng.normal(0, self.options.colour_jitter, 4).tolist()
         image = (example["image"][window] - 128.0) * (1 + gain) + 128 + 64 * torch.tensor(tint).view(3, 1, 1)
         target = example["target"][window]
@@ -72,7 +74,8 @@ class Decoder(Segmenter):
 
     def forward(self, batch: Batch) -> Tensor:
         tokens = batch["tokens"]
-        tokens = tokens if torch.is_autocast_enabled(tokens.device.type) else tokens.float()
+        if tokens.dtype == torch.float16 or not torch.is_autocast_enabled(tokens.device.type):
+            tokens = tokens.float()
         x = functional.gelu(self.norm(self.project(tokens))).permute(0, 3, 1, 2)
         x = x + functional.gelu(self.context(x))
         # Each token knows something of where in its patch an edge lies.
