@@ -87,8 +87,10 @@ def _ours(rounds, *sizes):
     """This process stands for `burnfed server train`."""
     from burnfed.client.policy import Policy, save_policy
     from burnfed.server.deployment.grid import run_deployed
+    from burnfed.shared.memory import tune_memory
     from tests.deployment.cluster import Cluster
 
+    tune_memory()
     found = {"unmasked": [], "secure sums": []}
     with Cluster(Path.cwd()) as cluster:
         assert cluster.run("phantoms", "--cases", 1, "--out", "data").returncode == 0

@@ -1,7 +1,5 @@
 """The `burnfed` command. Commands import their work only when run, so that help is instant."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -13,8 +11,7 @@ import typer.core
 
 from burnfed.cli import bedside, data, experiment, privacy, research, server, site
 from burnfed.shared.errors import BurnfedError, InputError
-
-_YOUNG_SCANS_TO_A_FULL_ONE = 200
+from burnfed.shared.memory import tune_memory
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -48,14 +45,8 @@ class _StandardError(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
-def _spare_the_collector() -> None:
-    """What torch and Flower import is never garbage, and scanning it is a third of a short job's time."""
-    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_SCANS_TO_A_FULL_ONE)
-    atexit.register(gc.freeze)
-
-
 def main() -> None:
-    _spare_the_collector()
+    tune_memory()
     typer.core.HAS_RICH = False  # Or plain help would show the backslashes that escape rich's markup.
     log = logging.getLogger("burnfed")
     log.addHandler(_StandardError())

@@ -14,6 +14,7 @@ from burnfed.client.deployment.fleet import Fleet, is_unauthorised
 from burnfed.client.home import Home
 from burnfed.shared.enrolment import Membership
 from burnfed.shared.errors import InputError
+from burnfed.shared.memory import return_free_memory
 from burnfed.shared.progress import log
 from burnfed.shared.protocol.wire import HEARTBEAT_S, POLL_S
 
@@ -93,6 +94,8 @@ class Node:
             with _beating(fleet):
                 self._reply = self._reply or self._reply_to(request, self._app, fleet.node_id)
                 fleet.send(self._reply)
+        else:
+            return_free_memory()
         if self._last_said:
             log.info("Connected again.")
             self._last_said = ""

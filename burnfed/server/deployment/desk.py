@@ -14,6 +14,7 @@ from burnfed.server.deployment.roster import Roster
 from burnfed.server.deployment.superlink import Node, SuperLink
 from burnfed.shared.errors import BurnfedError
 from burnfed.shared.files import write_json
+from burnfed.shared.memory import return_free_memory
 
 _COLLECT_S = 0.5
 
@@ -102,6 +103,7 @@ class Desk:
             self._owner = self._activity = None
             for node in self._link.nodes.values():
                 self._link.withdraw(node)
+            return_free_memory()
 
     async def _collect(self, request_ids: list[str]) -> tuple[str | None, list[bytes]]:
         link = self._link
