@@ -12,6 +12,7 @@ from burnfed.shared.bundle.likeness import describe, spread, strangeness
 from burnfed.shared.bundle.model import Model
 from burnfed.shared.classes import class_index
 from burnfed.shared.data.sample import Sample
+from burnfed.shared.features.photo import WOUND_SIZE
 from burnfed.shared.hardware import on_every_core
 from burnfed.shared.protocol.calibration import (
     MAX_LOG_LOSS,
@@ -61,7 +62,7 @@ def _descriptors(holdings: Holdings, task: NetworkTask, encoder: EncoderSettings
     samples = [
         sample
         for sample in [*holdings.labelled(task, "train"), *holdings.labelled(task, "validation")]
-        if task == "depth" or holdings.photo(sample).mask(task, 224, 224).any()
+        if task == "depth" or holdings.photo(sample).mask(task, WOUND_SIZE, WOUND_SIZE).any()
     ]
     rows = on_every_core(lambda sample: describe(holdings.photo(sample), encoder), samples)
     return np.array(list(rows))

@@ -15,6 +15,7 @@ from burnfed.shared.threads import Item, Result, in_threads
 
 CORES = torch.get_num_threads()
 
+_cores = threading.Semaphore(CORES)
 _global_generator = threading.RLock()
 
 
@@ -60,6 +61,11 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def on_every_core(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, with one item per core at a time, so memory does not grow with the number of items."""
+    """Like `map`, with one item per core at a time, however many simulated sites call it. Do not nest it."""
+
+    def in_turn(item: Item) -> Result:
+        with _cores:
+            return work(item)
+
     with threads(1):
-        yield from in_threads(work, items, CORES)
+        yield from in_threads(in_turn, items, CORES)

@@ -20,6 +20,9 @@ CHUNK_VALUES = 32_768
 MAX_PHOTOS = 1_000_000
 """The most photos that one site may hold. It bounds every count."""
 
+MAX_FEATURE = 128
+"""Features must be scaled to lie within this, and to vary by well over 0.001 where they vary at all."""
+
 _WORDS = (1, 2, 4, 8)
 
 

@@ -11,8 +11,9 @@ from burnfed.shared.data.depths import DEPTHS, deepest
 from burnfed.shared.data.entry import Entry
 from burnfed.shared.data.outlines import Outline, Shape, bitmap_shapes, draw_shapes
 from burnfed.shared.data.problems import Problems
-from burnfed.shared.data.sample import MASK_TASKS, Region
+from burnfed.shared.data.sample import Region
 from burnfed.shared.data.vocabulary import ABSENT, BACKGROUND
+from burnfed.shared.tasks import OUTLINE_TASKS
 
 
 class Mark(NamedTuple):
@@ -25,7 +26,7 @@ def add_marks(entry: Entry, marks: Iterable[Mark], source: Path, problems: Probl
     marks = list(marks)
     if stated := [mark.meaning for mark in marks if mark.meaning in DEPTHS]:
         entry.state("depth", deepest(*stated), source)
-    for task in MASK_TASKS:
+    for task in OUTLINE_TASKS:
         own = [
             i for i, mark in enumerate(marks) if task == ("burn" if mark.meaning in DEPTHS else mark.meaning)
         ]

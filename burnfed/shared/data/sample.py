@@ -14,7 +14,6 @@ from burnfed.shared.data.outlines import Outline
 from burnfed.shared.data.parts import SuppliedPart
 from burnfed.shared.data.photos import decode_photo
 
-MASK_TASKS = ("burn", "hand", "palm")
 PHANTOM_SOURCE = "phantom"
 
 Role = Literal["burn", "hand"]

@@ -7,8 +7,9 @@ from typing import Any
 from burnfed.shared.data.depths import DEPTHS
 from burnfed.shared.data.folder import Scan
 from burnfed.shared.data.groups import id_key
-from burnfed.shared.data.sample import MASK_TASKS, Sample
+from burnfed.shared.data.sample import Sample
 from burnfed.shared.data.table import format_table
+from burnfed.shared.tasks import OUTLINE_TASKS
 
 
 def summarise(scan: Scan) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def summarise(scan: Scan) -> dict[str, Any]:
         "photos": len(samples),
         "groups": len({sample.group for sample in samples}),
         "with_patient": sum(sample.patient is not None for sample in samples),
-        "outlines": {task: sum(task in sample.masks for sample in samples) for task in MASK_TASKS},
+        "outlines": {task: sum(task in sample.masks for sample in samples) for task in OUTLINE_TASKS},
         "depths": {depth: depths[depth] for depth in DEPTHS if depths[depth]},
         "reference_hands": sum(sample.role == "hand" for sample in samples),
         "unlabelled": sum(not (s.masks or s.depth or s.role == "hand") for s in samples),

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from burnfed.shared.data.depths import DEPTHS, depth_named
 from burnfed.shared.data.problems import Problems
-from burnfed.shared.data.sample import MASK_TASKS
 from burnfed.shared.data.text import read_text, tidied
 from burnfed.shared.errors import InputError
+from burnfed.shared.tasks import OUTLINE_TASKS
 
 LABEL_MAP = "label-map.txt"
 IGNORE, BACKGROUND, PATIENT = "ignore", "background", "patient"
-ABSENT = {f"no-{task}": task for task in MASK_TASKS}
+ABSENT = {f"no-{task}": task for task in OUTLINE_TASKS}
 
 _MAX_SHOWN = 30
-_CHOICES = f"{', '.join((*MASK_TASKS, *DEPTHS))}, no-burn or {IGNORE}"
-_MEANINGS = {word.replace("-", " "): word for word in (*MASK_TASKS, *ABSENT, IGNORE, BACKGROUND)}
+_CHOICES = f"{', '.join((*OUTLINE_TASKS, *DEPTHS))}, no-burn or {IGNORE}"
+_MEANINGS = {word.replace("-", " "): word for word in (*OUTLINE_TASKS, *ABSENT, IGNORE, BACKGROUND)}
 _MEANINGS |= dict.fromkeys(("burns", "wound", "burn wound", "burn area"), "burn")
 _MEANINGS |= {"hands": "hand", "palms": "palm", "unlabelled": IGNORE, "unlabeled": IGNORE}
 _LINE = re.compile(r"(.*?\S)\s*(?:=>?|->|[:,;\t])\s*([^=:,;\t]+?)\s*[,;]?(?:\s#.*)?")

@@ -14,10 +14,9 @@ from burnfed.shared.classes import ClassSet
 from burnfed.shared.features.photo import Photo
 from burnfed.shared.models.augmentation import Augmentation, augment
 from burnfed.shared.records import Record
+from burnfed.shared.terms import MAX_FEATURE
 
 Batch = dict[str, Tensor]
-
-_MAX_DEEP_FEATURE = 128
 
 
 class Network(nn.Module):
@@ -139,7 +138,7 @@ class Classifier(Network):
     def deep_features(self, photo: Photo) -> np.ndarray:
         with torch.inference_mode(), self.at_work(), hardware.mixed_precision(self.mixed_precision):
             features = self.embed(collate([self.inputs(photo, None)]))[0].float()
-        return features.clamp(-_MAX_DEEP_FEATURE, _MAX_DEEP_FEATURE).cpu().numpy()
+        return features.clamp(-MAX_FEATURE, MAX_FEATURE).cpu().numpy()
 
 
 class Standardiser(nn.Module):

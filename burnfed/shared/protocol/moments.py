@@ -3,10 +3,7 @@
 import numpy as np
 
 from burnfed.shared.protocol.question import Sum
-from burnfed.shared.terms import MAX_PHOTOS, Field, Layout, Values
-
-MAX_FEATURE = 128
-"""Features must be scaled to lie within this, and to vary by well over 0.001 where they vary at all."""
+from burnfed.shared.terms import MAX_FEATURE, MAX_PHOTOS, Field, Layout, Values
 
 _STEP = 2.0**-10
 
