@@ -1,20 +1,30 @@
-"""The `fast` recipe's accuracy on real photos. Usage: accuracy.py OUT [burns] [skew] [privacy]
+"""The `fast` recipe's accuracy on real photos. Usage: accuracy.py OUT [burns] [skew] [privacy] [hardware]
 
 Finished runs in OUT are reused. The photos come from BURNFED_TEST_DATA.
 """
 
+import csv
 import json
 import os
 import statistics
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
+from unittest import mock
+
+import torch
 
 import burnfed
+from burnfed.shared.features import encoder, kernels, photo
+from burnfed.shared.features.cache import Cache
+from burnfed.shared.features.warming import warm_cache
 
 DATA = Path(os.environ["BURNFED_TEST_DATA"])
 BURNS_AND_HANDS = [DATA / "burns", DATA / "hands"]
 SEEDS = range(5)
+THIS_PRECISION = kernels.precision()
 
 
 def run(folder: Path, data: list[Path], study: str = 'recipe = "fast"', **options: object) -> dict:
@@ -71,7 +81,39 @@ def privacy(out: Path) -> None:
         show(f"epsilon {epsilon}", runs, "burn/dice", "burn/dice_mean")
 
 
+def hardware(out: Path) -> None:
+    """The wounds, where two sites of four or the bedside have a processor with neither int8 nor bfloat16."""
+    train, test = DATA / "wounds" / "train", DATA / "wounds" / "test"
+    alike = run(out / "wounds", [train], test=test)
+    with (out / "wounds" / "split.csv").open(encoding="utf-8-sig") as split:
+        older = {row["sha256"] for row in csv.DictReader(split) if row["site"] in ("site-1", "site-2")}
+    with mock.patch.dict(os.environ, BURNFED_CACHE=str(out / "mixed-cache")):
+        # Their features go under this processor's key, so the run takes them for its own.
+        with plain_float32(), mock.patch.object(photo, "precision", lambda: THIS_PRECISION):
+            warm_cache([s for s in burnfed.read_dataset(train) if s.content in older], 392, Cache())
+        mixed = run(out / "wounds-mixed", [train], test=test)
+    with plain_float32():
+        bedside = burnfed.evaluate(out / "wounds", test, out=out / "wounds-float32")
+    for title, metrics in {
+        THIS_PRECISION: alike,
+        "two sites in float32": mixed,
+        "scored in float32": bedside,
+    }.items():
+        show(title, [metrics], "burn/dice", "burn/dice_mean")
+
+
+@contextmanager
+def plain_float32() -> Iterator[None]:
+    encoder._network.cache_clear()
+    with (
+        mock.patch.object(kernels, "has_int8", lambda: False),
+        mock.patch("burnfed.shared.hardware.fast_dtype", lambda: torch.float32),
+    ):
+        yield
+    encoder._network.cache_clear()
+
+
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (burns, skew, privacy)}
+    jobs = {job.__name__: job for job in (burns, skew, privacy, hardware)}
     for name in sys.argv[2:] or jobs:
         jobs[name](Path(sys.argv[1]))
