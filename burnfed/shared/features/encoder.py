@@ -21,11 +21,12 @@ BLOCKS = (2, 7, 11)
 MEAN = (0.485, 0.456, 0.406)
 SD = (0.229, 0.224, 0.225)
 
-_loading = threading.Lock()
+_loading, _hashing = threading.Lock(), threading.Lock()
 
 
 def encoder_digest() -> str:
-    return _digest(pretrained_file(TIMM_NAME))
+    with _hashing:
+        return _digest(pretrained_file(TIMM_NAME))
 
 
 def normalise(images: torch.Tensor) -> torch.Tensor:
@@ -63,7 +64,6 @@ def _digest(file: Path) -> str:
 @cache
 def _network(file: Path, size: int) -> Transformer:
     try:
-        with hardware.threads(1):
-            return Transformer(safetensors.torch.load_file(file), size, BLOCKS)
+        return Transformer(safetensors.torch.load_file(file), size, BLOCKS)
     except (OSError, KeyError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{file} does not hold the weights of {TIMM_NAME}. Download it again.") from error

@@ -11,6 +11,9 @@ from burnfed.shared import hardware
 
 Layer = Callable[[Tensor], Tensor]
 
+_FEW_TOKENS = 400
+"""Up to this many, all heads' scores fit the processor's cache together, and fewer calls are quicker."""
+
 
 @cache
 def has_int8() -> bool:
@@ -60,10 +63,15 @@ def quick_linear(weight: Tensor, bias: Tensor, gelu: bool = False) -> Layer:
 def attend(projected: Tensor, heads: int) -> Tensor:
     """From each token's scaled query, key and value, end to end, to its mixed values."""
     parts = projected.unflatten(1, (3, heads, -1))
-    if not has_int8():
-        queries, keys, values = parts.permute(1, 2, 0, 3)[:, None]
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, scale=1)
-        return mixed[0].transpose(0, 1).flatten(1)
+    if not has_int8() or len(parts) <= _FEW_TOKENS:
+        queries, keys, values = parts.permute(1, 2, 0, 3)
+        if has_int8() and parts.dtype == torch.bfloat16:  # The fused kernel gains nothing from bfloat16.
+            mixed = (queries.contiguous() @ keys.contiguous().mT).softmax(2) @ values.contiguous()
+        else:
+            mixed = functional.scaled_dot_product_attention(queries[None], keys[None], values[None], scale=1)[
+                0
+            ]
+        return mixed.transpose(0, 1).flatten(1)
 
     def head(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Up to three times as quick as torch's fused kernel: the scores stay in oneDNN, and in the cache."""

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from burnfed.shared import hardware
 from burnfed.shared.features.kernels import attend, float_linear, quick_linear
+from burnfed.shared.threads import in_threads
 
 _HEAD_WIDTH = 64
 
@@ -20,6 +21,7 @@ State = Mapping[str, Tensor]
 
 
 class Transformer:
+    @hardware.threads(1)
     def __init__(self, state: State, size_px: int, blocks: Sequence[int]) -> None:
         """It gives the normed tokens after each of `blocks`."""
         filters = state["patch_embed.proj.weight"]
@@ -29,7 +31,7 @@ class Transformer:
             basis.T @ filters.flatten(1), state["patch_embed.proj.bias"] @ basis, dtype=torch.float32
         )
         self._positions = (_positions(state, size_px // self._patch_px) @ basis).to(hardware.device())
-        self._blocks = [_Block(state, index, basis) for index in range(max(blocks) + 1)]
+        self._blocks = list(in_threads(lambda index: _Block(state, index, basis), range(max(blocks) + 1)))
         self._wanted = blocks
         self._restore = float_linear(basis * state["norm.weight"][:, None], state["norm.bias"])
 
@@ -47,6 +49,7 @@ class Transformer:
 
 
 class _Block:
+    @hardware.threads(1)
     def __init__(self, state: State, index: int, basis: Tensor) -> None:
         def part(name: str) -> Tensor:
             return state[f"blocks.{index}.{name}"]

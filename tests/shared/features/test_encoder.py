@@ -9,14 +9,14 @@ from burnfed.shared.features import encoder, kernels
 from burnfed.shared.features.photo import Photo
 
 
-@pytest.fixture(scope="module")
-def square(phantoms):
-    return Photo(burnfed.read_dataset(phantoms)[0], 224).square
+@pytest.fixture(scope="module", params=[224, 392])
+def square(phantoms, request):
+    return Photo(burnfed.read_dataset(phantoms)[0], request.param).square
 
 
 @pytest.fixture(scope="module")
 def timms(square):
-    plain = timm.create_model(encoder.TIMM_NAME, pretrained=True, img_size=224).eval()
+    plain = timm.create_model(encoder.TIMM_NAME, pretrained=True, img_size=len(square)).eval()
     image = encoder.normalise(torch.tensor(square).permute(2, 0, 1)[None])
     with torch.inference_mode():
         last, blocks = plain.forward_intermediates(image, list(encoder.BLOCKS), norm=True, output_fmt="NLC")
