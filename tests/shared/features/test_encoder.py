@@ -30,9 +30,9 @@ def timms(square):
     ("int8", "dtype", "error"),
     [
         (False, torch.float32, 0.001),
-        (False, torch.bfloat16, 0.04),
-        (True, torch.float32, 0.06),
-        (True, torch.bfloat16, 0.06),
+        (False, torch.bfloat16, 0.03),
+        (True, torch.float32, 0.045),
+        (True, torch.bfloat16, 0.045),
     ],
 )
 def test_features_in_each_precision_agree_with_timms_own(square, timms, monkeypatch, int8, dtype, error):
@@ -42,8 +42,10 @@ def test_features_in_each_precision_agree_with_timms_own(square, timms, monkeypa
     monkeypatch.setattr(hardware, "fast_dtype", lambda: dtype)
     monkeypatch.setattr(encoder, "_network", encoder._network.__wrapped__)
     found = encoder.encode(square)
-    for name, expected in timms.items():
-        assert np.linalg.norm(found[name].reshape(expected.shape) - expected) < error * np.linalg.norm(
+    # The class token is a single token, and varies more than all of them together.
+    for name, bound in {"tokens": error, "embedding": 2 * error}.items():
+        expected = timms[name]
+        assert np.linalg.norm(found[name].reshape(expected.shape) - expected) < bound * np.linalg.norm(
             expected
         )
 
