@@ -47,6 +47,8 @@ class _StandardError(logging.Handler):
 
 def main() -> None:
     tune_memory()
+    # Output that Windows sends to a file has a code page, which lacks the letters of many names.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     typer.core.HAS_RICH = False  # Or plain help would show the backslashes that escape rich's markup.
     log = logging.getLogger("burnfed")
     log.addHandler(_StandardError())
