@@ -3,7 +3,7 @@
     PYTHONPATH=. python benchmarks/empty_round.py [--megabytes 0.001 0.2 57] [--idle-s 60]
 
 "link" sends a payload to each site, and gets as much back. "plain" and "secure" are whole FedAvg rounds on
-float32 weights of that size, through each site's policy and audit log, with training replaced by a constant.
+float32 weights of that size, through each site's policy and audit log, with made-up changes for training.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def untrained_site():
         """Flower's store takes equal chunks once, so no two may be alike, within a site or between sites."""
         return np.random.default_rng().uniform(0.5, 1.5, shape).astype(np.float32) if shape else 1
 
-    def constant(site, request):
+    def made_up(site, request):
         return {name: ones_on_average(field.shape) for name, field in request.question.layout().items()}
 
     reply_to = Exit.reply_to
@@ -49,7 +49,7 @@ def untrained_site():
         return reply.tobytes()
 
     Exit.reply_to = lambda self, payload: echo(payload) if payload[:4] == ECHO else reply_to(self, payload)
-    Site.answer = constant
+    Site.answer = made_up
     main()
 
 
@@ -113,7 +113,7 @@ def rounds_of(link, size):
                 pooled_photos=3,
                 noise=0,
             )
-            assert federation.sum(question)["trained"][-1] == 3
+            assert abs(federation.sum(question)["trained"][:1000].mean() - 3) < 0.2
 
         return one_round
 
