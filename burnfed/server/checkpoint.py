@@ -31,9 +31,8 @@ class Checkpoint:
         self._folder = folder
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._writing: Future[None] | None = None
-        position = self._read(_Position, POSITION_FILE) if self._has(POSITION_FILE) else _Position()
+        position, apart = self._latest()
         self._weight_files = position.weight_files
-        apart = {part: self._read(Weights, name) for part, name in position.weight_files.items()}
         self.history = position.history
         self.averaging = position.averaging and position.averaging.model_copy(update=apart)
         self.model = self._read(Bundle, "model") if self._has("model") else None
@@ -72,6 +71,16 @@ class Checkpoint:
             if name not in self._weight_files.values():
                 write_atomically(self._folder / name, to_pieces(getattr(averaging, part)))
         return files
+
+    def _latest(self) -> tuple[_Position, dict[str, Weights]]:
+        position = self._read(_Position, POSITION_FILE) if self._has(POSITION_FILE) else _Position()
+        try:
+            return position, {part: self._read(Weights, name) for part, name in position.weight_files.items()}
+        except InputError:
+            # A run that is still at work may have moved on to later weights meanwhile.
+            if self._read(_Position, POSITION_FILE).weight_files == position.weight_files:
+                raise
+            return self._latest()
 
     def _has(self, name: str) -> bool:
         return (self._folder / name).exists()

@@ -81,3 +81,18 @@ def test_lost_weights_are_named(tmp_path):
     (tmp_path / "weights-burn-4").unlink()
     with pytest.raises(InputError, match="weights-burn-4 is missing"):
         Checkpoint(tmp_path)
+
+
+def test_a_run_that_moves_on_while_it_is_read_gives_its_later_round(tmp_path, monkeypatch):
+    running, read = Checkpoint(tmp_path), checkpoints.from_bytes
+    running.save(History(), state_after(1))
+    running.wait()
+
+    def read_and_move_on(kind, content):
+        monkeypatch.undo()
+        running.save(History(), state_after(2))
+        running.wait()
+        return read(kind, content)
+
+    monkeypatch.setattr(checkpoints, "from_bytes", read_and_move_on)
+    assert to_bytes(Checkpoint(tmp_path).averaging) == to_bytes(state_after(2))
