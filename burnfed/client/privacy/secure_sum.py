@@ -27,7 +27,6 @@ class SecureSum:
         self._home = home
         self._context = request.context
         self._opening = Opening.of(home, request)
-        self._ring_sites = request.sites
         self._term = term
         self._enrolled_key = home.private_key()
         self._name = home.name
@@ -65,7 +64,7 @@ class SecureSum:
 
     def _share(self, step: Share) -> Reply:
         roster = step.roster
-        _require(self._advert in roster and len(roster) <= self._ring_sites, "the roster is not this sum's")
+        _require(self._advert in roster and len(roster) <= self._term.sites, "the roster is not this sum's")
         for part in ("site", "enrolled_key", "sealing_key", "masking_key"):
             _require(
                 len({getattr(advert, part) for advert in roster}) == len(roster), "a site is listed twice"

@@ -63,19 +63,19 @@ def quick_linear(weight: Tensor, bias: Tensor, gelu: bool = False) -> Layer:
 def attend(projected: Tensor, heads: int) -> Tensor:
     """From each token's scaled query, key and value, end to end, to its mixed values."""
     parts = projected.unflatten(1, (3, heads, -1))
-    if not has_int8() or len(parts) <= _FEW_TOKENS:
-        queries, keys, values = parts.permute(1, 2, 0, 3)
-        if has_int8() and parts.dtype == torch.bfloat16:  # The fused kernel gains nothing from bfloat16.
-            mixed = (queries.contiguous() @ keys.contiguous().mT).softmax(2) @ values.contiguous()
-        else:
-            mixed = functional.scaled_dot_product_attention(queries[None], keys[None], values[None], scale=1)[
-                0
-            ]
-        return mixed.transpose(0, 1).flatten(1)
+    if has_int8() and len(parts) > _FEW_TOKENS:
+        return torch.cat([_one_head(*head) for head in parts.permute(2, 1, 0, 3).contiguous()], 1)
+    by_head = parts.permute(1, 2, 0, 3)
+    if has_int8() and parts.dtype == torch.bfloat16:  # The fused kernel gains nothing from bfloat16.
+        queries, keys, values = by_head.contiguous()
+        mixed = (queries @ keys.mT).softmax(2) @ values
+    else:
+        queries, keys, values = by_head[:, None]
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, scale=1)[0]
+    return mixed.transpose(0, 1).flatten(1)
 
-    def head(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Up to three times as quick as torch's fused kernel: the scores stay in oneDNN, and in the cache."""
-        attention = torch.ops.aten.mkldnn_linear(query.to_mkldnn(), key).softmax(1)
-        return torch.ops.aten.mkldnn_linear(attention, value.T.contiguous()).to_dense()
 
-    return torch.cat([head(*one) for one in parts.permute(2, 1, 0, 3).contiguous()], 1)
+def _one_head(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Up to three times as quick as torch's fused kernel: the scores stay in oneDNN, and in the cache."""
+    attention = torch.ops.aten.mkldnn_linear(query.to_mkldnn(), key).softmax(1)
+    return torch.ops.aten.mkldnn_linear(attention, value.T.contiguous()).to_dense()
